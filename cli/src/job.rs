@@ -1,0 +1,146 @@
+//! One run of a model, from its sources to its files.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Instant;
+
+use millrace_core::io::Place;
+use millrace_core::runtime::{Reject, Rounds};
+use millrace_core::{Engine, Error, Limits, Plan, Result};
+
+use crate::inputs::Inputs;
+use crate::outputs::{Outputs, check_apart};
+use crate::report::RejectLog;
+use crate::{Model, Report, RunOptions};
+
+/// Watches a run. `()` does nothing.
+pub trait Observer {
+    fn rejected(&mut self, _reject: &Reject) {}
+
+    /// Called between rounds. Once it gives false, no more is read.
+    fn goes_on(&mut self, _report: &Report, _input: &dyn Rounds) -> bool {
+        true
+    }
+}
+
+impl Observer for () {}
+
+/// A run whose inputs are open, and which has written nothing.
+pub struct Job<'a> {
+    model: &'a Model,
+    plan: Plan,
+    limits: Limits,
+    rounds: Box<dyn Rounds>,
+    outputs: Outputs,
+    rejects: Option<Place>,
+    stats: Option<Place>,
+}
+
+/// Half of what the machine, or its control group, has.
+fn default_memory() -> usize {
+    let Ok(mut system) = sysinfo::System::new() else { return usize::MAX };
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let total = Some(system.total_memory()).filter(|&total| total > 0);
+    let allowed = total.map(|total| system.cgroup_limits().map_or(total, |limits| limits.total_memory.min(total)));
+    allowed.map_or(usize::MAX, |bytes| usize::try_from(bytes / 2).unwrap_or(usize::MAX / 2))
+}
+
+impl<'a> Job<'a> {
+    /// An error here is in the options, or in how they fit the model.
+    pub fn prepare(model: &'a Model, options: &RunOptions) -> Result<Self> {
+        let (mut plan, inputs) = (model.plan.clone(), Inputs::new(model, options)?);
+        let outputs = Outputs::new(&mut plan, &model.registry, options, &inputs)?;
+        let [rejects, stats] =
+            [&options.rejects, &options.stats].map(|path| path.as_ref().map(|path| Place::new(path, Path::new(""))));
+        let read = inputs
+            .places()
+            .into_iter()
+            .map(|place| ("an input", place))
+            .chain([("the model", Place::File(model.path.clone()))]);
+        check_apart(
+            &read.collect::<Vec<_>>(),
+            &outputs.places(&plan).chain(&rejects).chain(&stats).cloned().collect::<Vec<_>>(),
+        )?;
+        let limits = Limits { memory: options.memory.unwrap_or_else(default_memory), ..model.limits };
+        let rounds = inputs.open(&plan, &outputs.observed(&plan), limits)?;
+        Ok(Self { model, plan, limits, rounds, outputs, rejects, stats })
+    }
+
+    pub(crate) fn redirect_results(&mut self, path: &Path) {
+        self.outputs.redirect(path);
+    }
+
+    /// Whether rows will be printed on standard output, or traced on standard error.
+    pub fn prints_to(&self, place: &Place) -> bool {
+        self.outputs.places(&self.plan).any(|other| other == place)
+    }
+
+    /// Runs on rayon's current pool. Every file is closed validly, even after an error.
+    pub fn run(mut self, observer: &mut dyn Observer) -> Result<Report> {
+        let (started, registry) = (Instant::now(), &self.model.registry);
+        let (outputs, snapshots) = self.outputs.create(&self.plan, registry)?;
+        let mut log = self.rejects.as_ref().map(|place| RejectLog::create(place, registry)).transpose()?;
+        let stats = self.stats.as_ref().map(millrace_connect::create).transpose()?;
+        let mut engine = Engine::new(&self.plan, outputs, &self.outputs.inspected(), self.limits)?;
+
+        let mut report = Report::default();
+        let outcome = self.run_rounds(&mut engine, &mut report, &mut log, observer);
+        let closed = [
+            engine.close(),
+            self.outputs.write_snapshots(snapshots, &mut engine, &self.plan),
+            log.map_or(Ok(()), |mut log| log.close()),
+        ];
+        report.events_out = self.outputs.count.load(std::sync::atomic::Ordering::Relaxed);
+        (report.operators, report.worst_lateness, report.seconds) =
+            (engine.stats(), self.rounds.worst_lateness(), started.elapsed().as_secs_f64());
+        let written = stats.map_or(Ok(()), |mut out| {
+            writeln!(out, "{}", self.model.tokens.redact(&format!("{:#}", report.to_json()))).and_then(|()| out.flush())
+        });
+        // A closed pipe must not hide a file that could not be written.
+        let errors = [outcome].into_iter().chain(closed).chain([written.map_err(Error::from)]).filter_map(Result::err);
+        errors.min_by_key(|error| *error == Error::OutputClosed).map_or(Ok(report), Err)
+    }
+
+    fn run_rounds(
+        &mut self,
+        engine: &mut Engine,
+        report: &mut Report,
+        log: &mut Option<RejectLog>,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        let mut now = 0;
+        loop {
+            if !observer.goes_on(report, &*self.rounds) {
+                self.rounds.stop();
+            }
+            let round = self.rounds.next_round()?;
+            let is_last = round.is_none();
+            now = round.as_ref().and_then(|round| round.horizon).map_or(now, |horizon| horizon.until);
+            report.events_in +=
+                round.iter().flat_map(|round| &round.arrivals).map(|arrival| arrival.batch.len() as u64).sum::<u64>();
+            let mut rejects = match round {
+                Some(round) => engine.run(round)?,
+                None if self.rounds.releases_at_end() => engine.finish()?,
+                None => Vec::new(),
+            };
+            for reject in &mut rejects {
+                report.rejected += 1;
+                *report.reasons.entry(reject.fault.reason).or_default() += 1;
+                self.redact(reject);
+                observer.rejected(reject);
+            }
+            log.iter_mut().filter(|_| !rejects.is_empty()).try_for_each(|log| log.write(&rejects, now))?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    fn redact(&self, reject: &mut Reject) {
+        let tokens = &self.model.tokens;
+        if !tokens.secret.is_empty() {
+            reject.fault.detail = tokens.redact(&reject.fault.detail);
+            reject.position.iter_mut().for_each(|(origin, _)| origin.name = tokens.redact(&origin.name).into());
+        }
+    }
+}

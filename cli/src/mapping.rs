@@ -1,0 +1,75 @@
+//! `--map`: fields that are worked out from a file's columns.
+
+use millrace_core::expr::ColumnEvaluator;
+use millrace_core::io::{Poll, Reading, Source};
+use millrace_core::{Expr, Field, Result, Schema};
+use millrace_lang::Environment;
+
+#[derive(Clone)]
+pub struct Mapping {
+    schema: Schema,
+    /// One for each field, over the columns that are read.
+    exprs: Vec<Expr>,
+}
+
+impl Mapping {
+    /// `maps` has fields with their expressions. Also gives what must be read in place of `reading`.
+    pub fn new(reading: Reading, maps: &[(usize, &str)], environment: Environment) -> Result<(Self, Reading)> {
+        let text_of = |field: usize| maps.iter().rfind(|(mapped, _)| *mapped == field).map(|(_, text)| *text);
+        let is_read = |field: &usize| text_of(*field).is_none() && reading.generated != Some(*field);
+        let mut columns: Vec<Field> =
+            (0..reading.schema.len()).filter(is_read).map(|field| reading.schema[field].clone()).collect();
+        let mut exprs = Vec::new();
+        for (index, Field { name, ty }) in reading.schema.iter().enumerate() {
+            exprs.push(match (text_of(index), columns.iter().position(|column| column.name == *name)) {
+                (Some(text), _) => millrace_lang::mapping(text, ty, &mut columns, environment)
+                    .map_err(|error| error.within(format_args!("--map {name}")))?,
+                (None, Some(column)) if is_read(&index) => Expr::column_of_type(ty.clone(), column),
+                (None, _) => Expr::literal(ty.clone(), Default::default()),
+            });
+        }
+        let mapping = Self { schema: reading.schema.clone(), exprs };
+        Ok((
+            mapping,
+            Reading {
+                needed: vec![true; columns.len()],
+                schema: columns.into_iter().collect(),
+                generated: None,
+                takes_opcodes: false,
+                ..reading
+            },
+        ))
+    }
+
+    pub fn over(self, source: Box<dyn Source>) -> Box<dyn Source> {
+        Box::new(Mapped { mapping: self, source })
+    }
+}
+
+struct Mapped {
+    mapping: Mapping,
+    source: Box<dyn Source>,
+}
+
+impl Source for Mapped {
+    fn poll(&mut self, rows: usize) -> Result<Poll> {
+        let mut records = match self.source.poll(rows)? {
+            Poll::Records(records) if !records.batch.is_empty() => records,
+            other => return Ok(other),
+        };
+        records.convert_deferred()?;
+        let (mut columns, mut failures) = (Vec::new(), Vec::new());
+        for (expr, name) in self.mapping.exprs.iter().zip(self.mapping.schema.names()) {
+            let mut evaluator = ColumnEvaluator::new(&records.batch);
+            columns.push(evaluator.evaluate(expr));
+            failures.extend(evaluator.failures.into_iter().map(|(row, fault)| (row, fault.within(name))));
+        }
+        records.batch.columns = columns;
+        records.set_aside(failures, |_| None);
+        Ok(Poll::Records(records))
+    }
+
+    fn progress(&self) -> Option<(f64, f64)> {
+        self.source.progress()
+    }
+}

@@ -1,0 +1,71 @@
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use millrace_core::{Error, Limits, Plan, Registry, Result, bail};
+use millrace_lang::{Environment, Language, Tokens};
+
+use crate::ModelOptions;
+
+/// A plan, and what it was made with.
+#[derive(Clone)]
+pub struct Model {
+    pub path: PathBuf,
+    pub plan: Plan,
+    pub registry: Registry,
+    pub tokens: Tokens,
+    pub limits: Limits,
+}
+
+impl Model {
+    /// Reads a `.epl` or `.xml` file. The deepest model allowed needs a stack of [`Limits::stack_bytes`].
+    pub fn load(path: &Path, options: &ModelOptions) -> Result<Self> {
+        Self::load_with(path, options, crate::registry())
+    }
+
+    /// The same, with a registry that plug-ins have added to.
+    pub fn load_with(path: &Path, options: &ModelOptions, registry: Registry) -> Result<Self> {
+        let (language, limits) = (Language::of(path)?, options.limits()?);
+        let text = read_text(path, limits.model)?;
+        if let Some((name, _)) = options.set.iter().find(|(name, _)| !text.contains(&format!("@{name}@"))) {
+            let used = text
+                .split('@')
+                .filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+            return Err(Error::unknown("token", name, used.collect::<std::collections::BTreeSet<_>>()).within("--set"));
+        }
+        let tokens = Tokens { set: options.set.iter().cloned().collect(), ..Tokens::from_environment() };
+        let plan =
+            millrace_lang::load(language, path, &text, Environment { registry: &registry, tokens: &tokens, limits })?;
+        Ok(Self { path: path.into(), plan, registry, tokens, limits })
+    }
+
+    /// For a plan that was built in Rust.
+    pub fn of_plan(plan: Plan) -> Self {
+        Self {
+            path: PathBuf::new(),
+            plan,
+            registry: crate::registry(),
+            tokens: Tokens::default(),
+            limits: Limits::default(),
+        }
+    }
+
+    pub fn environment(&self) -> Environment<'_> {
+        Environment { registry: &self.registry, tokens: &self.tokens, limits: self.limits }
+    }
+}
+
+pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
+    let mut bytes = Vec::new();
+    let decoded =
+        |file| encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let read = std::fs::File::open(path)
+        .and_then(|file| decoded(file).take((limit as u64).saturating_add(1)).read_to_end(&mut bytes));
+    read.map_err(|error| Error::new(format_args!("cannot read {}: {error}", path.display())))?;
+    if bytes.len() > limit {
+        bail!("{} is over {limit} bytes; raise --limit model=SIZE", path.display());
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
+        Error::new(format_args!("{}:{line}: this is not UTF-8; save the file as UTF-8", path.display()))
+    })
+}

@@ -1,0 +1,147 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow_array::RecordBatch;
+use millrace_core::data::arrow::{check_readable, from_arrow, is_lossless};
+use millrace_core::io::{Deferred, Poll, Reading, Records, Source};
+use millrace_core::{Column, Error, Result, Type};
+
+use crate::names::{Matching, match_columns, parse_op};
+
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+pub enum Progress {
+    Unknown,
+    Rows { rows: f64, bytes: f64 },
+    Bytes { read: Arc<AtomicU64>, length: f64 },
+}
+
+/// Events from Arrow record batches, whose columns are matched with fields by name.
+pub struct ArrowSource {
+    batches: Batches,
+    reading: Reading,
+    matching: Matching,
+    /// For each field, whether its column converts without fail.
+    is_lossless: Vec<bool>,
+    /// A batch, and how many of its rows have been given.
+    current: Option<(RecordBatch, usize)>,
+    rows: usize,
+    progress: Progress,
+}
+
+/// The Arrow and Parquet libraries panic on some damaged files.
+pub fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(Error::new("the file is damaged")))
+}
+
+impl ArrowSource {
+    pub fn new(
+        schema: &arrow_schema::Schema,
+        batches: impl Iterator<Item = RecordBatch> + Send + 'static,
+        reading: &Reading,
+    ) -> Result<Self> {
+        Self::projected(schema, reading, Progress::Unknown, |columns| {
+            Ok(Box::new(batches.map(move |batch| Ok(batch.project(&columns)?))))
+        })
+    }
+
+    /// `open` is told which columns to read, in ascending order.
+    pub(super) fn projected(
+        schema: &arrow_schema::Schema,
+        reading: &Reading,
+        progress: Progress,
+        open: impl FnOnce(Vec<usize>) -> Result<Batches>,
+    ) -> Result<Self> {
+        let names = reading.columns.clone().filter(|names| names.len() == schema.fields().len());
+        let mut matching = match_columns(
+            reading,
+            &names.unwrap_or_else(|| schema.fields().iter().map(|field| field.name().clone()).collect()),
+        )?;
+        let mut lossless = Vec::new();
+        for ((field, column), &is_needed) in reading.schema.iter().zip(&mut matching.columns).zip(&reading.needed) {
+            let data_type = column.map(|column| schema.field(column).data_type());
+            data_type
+                .map_or(Ok(()), |data_type| check_readable(data_type, &field.ty))
+                .map_err(|error| error.within(format_args!("`{}`", field.name)))?;
+            let is_lossless = *lossless.push_mut(data_type.is_some_and(|data_type| is_lossless(data_type, &field.ty)));
+            column.take_if(|_| is_lossless && !is_needed);
+        }
+        let mut read: Vec<usize> = matching.columns.iter().flatten().chain(&matching.op).copied().collect();
+        read.sort_unstable();
+        read.dedup();
+        for column in matching.columns.iter_mut().flatten().chain(&mut matching.op) {
+            *column = read.partition_point(|other| other < column);
+        }
+        Ok(Self {
+            batches: open(read)?,
+            reading: reading.clone(),
+            matching,
+            is_lossless: lossless,
+            current: None,
+            rows: 0,
+            progress,
+        })
+    }
+
+    fn records(&self, batch: &RecordBatch, start: usize, rows: usize) -> Result<Records> {
+        let (mut columns, mut deferred, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, (field, column)) in self.reading.schema.iter().zip(&self.matching.columns).enumerate() {
+            columns.push(Column::Null);
+            let Some(array) = column.map(|column| batch.column(column).slice(start, rows)) else { continue };
+            if self.is_lossless[index] {
+                deferred.push(Deferred { column: index, array, ty: field.ty.clone() });
+            } else {
+                let mut misfits = Vec::new();
+                columns[index] = from_arrow(&array, &field.ty, &self.reading.spelling, &mut misfits)?;
+                failures.extend(misfits.into_iter().map(|(row, fault)| (row, fault.within(&field.name))));
+            }
+        }
+        let mut changes = Vec::new();
+        if let Some(column) = self.matching.op {
+            let ops = from_arrow(
+                &batch.column(column).slice(start, rows),
+                &Type::Text,
+                &self.reading.spelling,
+                &mut failures,
+            )?;
+            let change = |row: usize| {
+                parse_op(ops.value(row).bytes()).map_err(|fault| failures.push((row as u32, fault))).unwrap_or_default()
+            };
+            changes.extend((0..rows).map(change));
+        }
+        let first = self.rows as i64 + 1;
+        let mut records =
+            Records { deferred, ..Records::new(columns, changes, (first..first + rows as i64).collect()) };
+        if !failures.is_empty() {
+            records.convert_deferred()?;
+            records.set_aside(failures, |_| None);
+        }
+        Ok(records)
+    }
+}
+
+impl Source for ArrowSource {
+    fn poll(&mut self, rows: usize) -> Result<Poll> {
+        let (batch, start) = match self.current.take() {
+            Some(current) => current,
+            None => match guarded(|| self.batches.next().transpose())? {
+                Some(batch) => (batch, 0),
+                None => return Ok(Poll::End),
+            },
+        };
+        let rows = rows.min(batch.num_rows() - start);
+        let records = self.records(&batch, start, rows)?;
+        self.rows += rows;
+        self.current = (start + rows < batch.num_rows()).then_some((batch, start + rows));
+        Ok(Poll::Records(records))
+    }
+
+    fn progress(&self) -> Option<(f64, f64)> {
+        match &self.progress {
+            Progress::Unknown => None,
+            Progress::Rows { rows, bytes } => Some((self.rows as f64 / rows.max(1.0) * bytes, *bytes)),
+            Progress::Bytes { read, length } => Some((read.load(Ordering::Relaxed) as f64, *length)),
+        }
+    }
+}

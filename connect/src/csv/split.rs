@@ -1,0 +1,167 @@
+//! Cuts lines into records and cells.
+
+use std::ops::Range;
+
+use millrace_core::Fault;
+use millrace_core::io::BadRecord;
+use millrace_kernels::scan::field_ends;
+
+use crate::lines::{record_text, too_long};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Syntax {
+    pub separator: u8,
+    /// Whether a backslash escapes a separator, a quote or itself, as in ESP.
+    pub has_escapes: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub first_line: i64,
+    /// Whether no more text will come.
+    pub is_last: bool,
+    pub record_limit: usize,
+}
+
+/// Its bytes in the text, or past the text's end, in the unescaped cells that follow it.
+#[derive(Clone, Copy, Default)]
+pub struct Cell {
+    start: u32,
+    end: u32,
+    pub is_quoted: bool,
+}
+
+pub struct Record {
+    pub cells: Range<usize>,
+    pub line: i64,
+    pub bytes: Range<usize>,
+}
+
+pub struct Table<'a> {
+    pub text: &'a [u8],
+    unescaped: Vec<u8>,
+    pub cells: Vec<Cell>,
+    /// Without those that are blank.
+    pub records: Vec<Record>,
+    pub bad: Vec<BadRecord>,
+    /// What follows is the start of a record that goes on in text still to come.
+    pub consumed: usize,
+}
+
+enum Flaw {
+    Unclosed,
+    TextAfterQuote,
+}
+
+impl Table<'_> {
+    #[inline(always)]
+    pub fn bytes(&self, cell: Cell) -> &[u8] {
+        let (start, end) = (cell.start as usize, cell.end as usize);
+        match start.checked_sub(self.text.len()) {
+            None => &self.text[start..end],
+            Some(start) => &self.unescaped[start..end - self.text.len()],
+        }
+    }
+
+    /// Adds the cells of a record that has quotes or escapes, and gives where the next record starts.
+    fn split_slowly(&mut self, mut at: usize, Syntax { separator, has_escapes }: Syntax) -> Result<usize, Flaw> {
+        let text = self.text;
+        let skip_blanks = |at: usize| {
+            at + text[at..].iter().take_while(|&&byte| byte != separator && b" \t\r".contains(&byte)).count()
+        };
+        loop {
+            let (start, is_quoted) = (self.unescaped.len(), text[skip_blanks(at)] == b'"');
+            at = if is_quoted { skip_blanks(at) + 1 } else { at };
+            loop {
+                match *text.get(at..).unwrap_or_default() {
+                    [] => return Err(Flaw::Unclosed),
+                    [b'\\', next, ..] if has_escapes && [separator, b'"', b'\\'].contains(&next) => at += 1,
+                    [b'"', b'"', ..] if is_quoted => at += 1,
+                    [b'"', ..] if is_quoted => break at = skip_blanks(at + 1),
+                    [b'\r', b'\n', ..] if !is_quoted => break at += 1,
+                    [byte, ..] if !is_quoted && (byte == separator || byte == b'\n') => break,
+                    _ => {}
+                }
+                self.unescaped.push(text[at]);
+                at += 1;
+            }
+            self.cells.push(Cell {
+                start: (text.len() + start) as u32,
+                end: (text.len() + self.unescaped.len()) as u32,
+                is_quoted,
+            });
+            match text[at] {
+                b'\n' => return Ok(at + 1),
+                byte if byte == separator => at += 1,
+                _ => return Err(Flaw::TextAfterQuote),
+            }
+        }
+    }
+}
+
+/// `text` is whole lines. A stray quote costs only its own line; `width` helps to tell one from a cell of several lines.
+pub fn split(text: &[u8], syntax: Syntax, bounds: Bounds, width: Option<usize>) -> Table<'_> {
+    let ends = field_ends(text, syntax.separator);
+    let next_special = |from: usize| {
+        memchr::memchr2(b'"', if syntax.has_escapes { b'\\' } else { b'"' }, &text[from..])
+            .map_or(usize::MAX, |at| from + at)
+    };
+    let mut table = Table {
+        text,
+        unescaped: Vec::new(),
+        cells: Vec::with_capacity(ends.len()),
+        records: Vec::new(),
+        bad: Vec::new(),
+        consumed: 0,
+    };
+    let (mut ends, mut special, mut line) = (ends.into_iter().peekable(), next_special(0), bounds.first_line);
+    while table.consumed < text.len() {
+        let (start, first_cell, mut next, mut lines) = (table.consumed, table.cells.len(), table.consumed, 1);
+        for end in ends.by_ref() {
+            let is_last = text[end as usize] == b'\n';
+            let has_return = is_last && end as usize > next && text[end as usize - 1] == b'\r';
+            table.cells.push(Cell { start: next as u32, end: end - u32::from(has_return), is_quoted: false });
+            next = end as usize + 1;
+            if is_last {
+                break;
+            }
+        }
+        if special < next {
+            let unescaped = table.unescaped.len();
+            table.cells.truncate(first_cell);
+            let problem = match table.split_slowly(start, syntax) {
+                Ok(end) if end == next || width.is_none_or(|width| table.cells.len() - first_cell == width) => {
+                    (lines, next) = (memchr::memchr_iter(b'\n', &text[start..end]).count() as i64, end);
+                    None
+                }
+                Err(Flaw::Unclosed) if !bounds.is_last && text.len() - start <= bounds.record_limit => break,
+                Err(Flaw::TextAfterQuote) => {
+                    Some("a quote is not closed, or text follows it; write a quote within quotes as \"\"")
+                }
+                Ok(_) | Err(Flaw::Unclosed) => Some("a quote is not closed"),
+            };
+            if let Some(problem) = problem {
+                table.bad.push(BadRecord {
+                    position: line,
+                    fault: Fault::new("malformed", problem),
+                    text: record_text(&text[start..next]),
+                });
+                table.cells.truncate(first_cell);
+                table.unescaped.truncate(unescaped);
+            }
+            while ends.next_if(|&end| (end as usize) < next).is_some() {}
+            special = next_special(next);
+        }
+        let cells = first_cell..table.cells.len();
+        let is_blank = |cell: &Cell| table.bytes(*cell).trim_ascii().is_empty();
+        if next - start > bounds.record_limit + 1 && !cells.is_empty() {
+            table.bad.push(too_long(line, &text[start..next], bounds.record_limit));
+        } else if !table.cells[cells.clone()].iter().all(is_blank)
+            || cells.len() == 1 && table.cells[first_cell].is_quoted
+        {
+            table.records.push(Record { cells, line, bytes: start..next });
+        }
+        (table.consumed, line) = (next, line + lines);
+    }
+    table
+}

@@ -1,0 +1,97 @@
+use std::io::Write;
+
+use millrace_core::data::array;
+use millrace_core::io::{Sink, Writing};
+use millrace_core::registry::SinkResult;
+use millrace_core::{Batch, Result, Type, Value, text};
+
+use crate::output::{Out, merged_rows, write_rows};
+
+fn string(text: &str, out: &mut Vec<u8>) {
+    serde_json::to_writer(out, text).expect("a string can be written to memory");
+}
+
+fn value(item: &Value, ty: &Type, out: &mut Vec<u8>) {
+    match ty {
+        _ if item.is_null() => out.extend_from_slice(b"null"),
+        Type::Text => string(item.text(), out),
+        Type::Array(element) => {
+            out.push(b'[');
+            for (index, item) in array::items(element, item.bytes()).enumerate() {
+                out.extend((index > 0).then_some(b','));
+                value(&item, element, out);
+            }
+            out.push(b']');
+        }
+        _ => {
+            let quote = (ty.is_time() || *ty == Type::Blob || *ty == Type::Double && !item.double().is_finite())
+                .then_some(b'"');
+            out.extend(quote);
+            text::write(item, ty, out);
+            out.extend(quote);
+        }
+    }
+}
+
+/// What is the same on every line of one stream.
+struct Template {
+    /// `,"_stream":"name"`
+    stream: Vec<u8>,
+    /// `,"name":`
+    fields: Vec<(Vec<u8>, Type)>,
+}
+
+struct JsonSink {
+    templates: Vec<Template>,
+    is_snapshot: bool,
+    out: Out,
+}
+
+pub fn write(out: Out, writing: &Writing) -> SinkResult {
+    let quoted = |before: &str, name: &str, after: &str| {
+        let mut text = before.as_bytes().to_vec();
+        string(name, &mut text);
+        [text, after.into()].concat()
+    };
+    let template = |(name, shape): &(String, millrace_core::plan::Shape)| Template {
+        stream: quoted(",\"_stream\":", name, ""),
+        fields: shape.schema.iter().map(|field| (quoted(",", &field.name, ":"), field.ty.clone())).collect(),
+    };
+    Ok(Box::new(JsonSink {
+        templates: writing.streams.iter().map(template).collect(),
+        is_snapshot: writing.is_snapshot,
+        out,
+    }))
+}
+
+impl Sink for JsonSink {
+    fn write(&mut self, batches: &[Batch]) -> Result<()> {
+        let (rows, templates, is_snapshot) = (merged_rows(batches), &self.templates, self.is_snapshot);
+        write_rows(&mut self.out, rows.len(), |part, out| {
+            for &(stream, row) in &rows[part] {
+                let (batch, template) = (&batches[stream], &templates[stream]);
+                out.extend_from_slice(b"{\"_time\":");
+                text::write(&batch.steps.times[row].div_euclid(text::MILLISECOND).into(), &Type::Long, out);
+                out.extend_from_slice(&template.stream);
+                if !is_snapshot {
+                    [",\"_op\":\"", batch.change(row).op.name(), "\""]
+                        .iter()
+                        .for_each(|text| out.extend_from_slice(text.as_bytes()));
+                }
+                for (column, (name, ty)) in batch.columns.iter().zip(&template.fields) {
+                    out.extend_from_slice(name);
+                    value(&column.value(row), ty, out);
+                }
+                out.extend_from_slice(b"}\n");
+            }
+        })
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(self.out.flush()?)
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.flush()
+    }
+}

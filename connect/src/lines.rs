@@ -1,0 +1,213 @@
+//! A text file or standard input, in blocks of whole lines.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::Duration;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use millrace_core::io::{BadRecord, Origin, Place};
+use millrace_core::{Error, Fault, Result, bail};
+
+/// The columns of a block this long fit the cache.
+const BLOCK: usize = 256 * 1024;
+const PATIENCE: Duration = Duration::from_millis(50);
+
+pub fn origin(place: &Place, unit: &'static str) -> Origin {
+    Origin {
+        name: if let Place::File(path) = place { path.display().to_string().into() } else { "standard input".into() },
+        unit,
+    }
+}
+
+/// The file, and its length if it is a plain one. `None` for standard input.
+pub fn open_file(place: &Place) -> Result<Option<(File, Option<u64>)>> {
+    let Place::File(path) = place else { return Ok(None) };
+    let open = || {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if metadata.is_dir() {
+            Err(ErrorKind::IsADirectory.into())
+        } else {
+            Ok((file, metadata.is_file().then_some(metadata.len())))
+        }
+    };
+    open()
+        .map(Some)
+        .map_err(|error: std::io::Error| Error::new(format_args!("cannot read {}: {error}", path.display())))
+}
+
+/// The start of a record, for a reject.
+pub fn record_text(bytes: &[u8]) -> Option<String> {
+    const KEPT: usize = 64 * 1024;
+    Some(String::from_utf8_lossy(bytes[..bytes.len().min(KEPT)].trim_ascii_end()).into_owned())
+}
+
+enum Supply {
+    File(Box<dyn Read + Send>),
+    /// From a thread, because a read of a pipe can wait for ever.
+    Pipe(Receiver<std::io::Result<Vec<u8>>>),
+}
+
+/// Waits at the end of a file for it to grow.
+struct Following(File);
+
+impl Read for Following {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        loop {
+            match self.0.read(buffer)? {
+                0 => std::thread::sleep(PATIENCE),
+                count => return Ok(count),
+            }
+        }
+    }
+}
+
+fn from_thread(mut reader: Box<dyn Read + Send>) -> Supply {
+    let (sender, receiver) = sync_channel(4);
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; BLOCK];
+        loop {
+            let block = match reader.read(&mut buffer) {
+                Ok(0) => return,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                outcome => outcome.map(|count| buffer[..count].to_vec()),
+            };
+            if sender.send(block).is_err() {
+                return;
+            }
+        }
+    });
+    Supply::Pipe(receiver)
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Filled {
+    Lines,
+    Pending,
+    End,
+}
+
+pub struct Lines {
+    supply: Supply,
+    buffer: Vec<u8>,
+    /// How much of `buffer` is whole lines.
+    whole: usize,
+    /// The number of the first line in `buffer`.
+    pub line: i64,
+    pub has_ended: bool,
+    record_limit: usize,
+    /// Whether the rest of an overlong line is still to be thrown away.
+    is_skipping: bool,
+    /// Whether lines end in a lone carriage return; `None` until a line has ended.
+    ends_in_return: Option<bool>,
+    read: u64,
+    length: Option<u64>,
+}
+
+impl Lines {
+    pub fn open(place: &Place, record_limit: usize, is_followed: bool) -> Result<Self> {
+        let (raw, length): (Box<dyn Read + Send>, _) = match open_file(place)? {
+            Some((file, _)) if is_followed => (Box::new(Following(file)), None),
+            Some((file, length)) => (Box::new(file), length),
+            None => (Box::new(std::io::stdin()), None),
+        };
+        let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(raw));
+        let supply = if length.is_some() { Supply::File(text) } else { from_thread(text) };
+        let buffer = Vec::new();
+        Ok(Self {
+            supply,
+            buffer,
+            whole: 0,
+            line: 1,
+            has_ended: false,
+            record_limit,
+            is_skipping: false,
+            ends_in_return: None,
+            read: 0,
+            length,
+        })
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.length.is_some()
+    }
+
+    /// Whole lines, each with its line feed.
+    pub fn text(&self) -> &[u8] {
+        &self.buffer[..self.whole]
+    }
+
+    pub fn consume(&mut self, bytes: usize) {
+        self.line += memchr::memchr_iter(b'\n', &self.buffer[..bytes]).count() as i64;
+        self.buffer.drain(..bytes);
+        self.whole -= bytes;
+    }
+
+    /// Adds at least one line to [`text`](Self::text), or an overlong line to `bad`, unless it is pending or has ended.
+    pub fn fill(&mut self, bad: &mut Vec<BadRecord>) -> Result<Filled> {
+        let before = self.whole;
+        while self.whole == before && !self.has_ended {
+            let start = self.buffer.len();
+            if !self.read_block()? {
+                return Ok(Filled::Pending);
+            }
+            if self.is_skipping {
+                let end = memchr::memchr(b'\n', &self.buffer[start..]);
+                self.is_skipping = end.is_none();
+                self.buffer.drain(start..end.map_or(self.buffer.len(), |end| start + end));
+            }
+            if self.has_ended && self.buffer.last().is_some_and(|&last| last != b'\n') {
+                self.buffer.push(b'\n');
+            }
+            self.whole = memchr::memrchr(b'\n', &self.buffer[start..]).map_or(self.whole, |end| start + end + 1);
+            if self.buffer.len() - self.whole > self.record_limit {
+                let position = self.line + memchr::memchr_iter(b'\n', self.text()).count() as i64;
+                bad.push(too_long(position, &self.buffer[self.whole..], self.record_limit));
+                self.buffer.truncate(self.whole);
+                self.is_skipping = true;
+                return Ok(Filled::Lines);
+            }
+        }
+        Ok(if self.whole > before { Filled::Lines } else { Filled::End })
+    }
+
+    /// False if nothing has come yet.
+    fn read_block(&mut self) -> Result<bool> {
+        let start = self.buffer.len();
+        match &mut self.supply {
+            // A record that spans blocks is scanned again with each, so they grow with it.
+            Supply::File(file) => {
+                self.has_ended = file.take(BLOCK.max(self.whole) as u64).read_to_end(&mut self.buffer)? == 0
+            }
+            Supply::Pipe(blocks) => match blocks.recv_timeout(PATIENCE) {
+                Ok(block) => self.buffer.extend(block?),
+                Err(RecvTimeoutError::Timeout) => return Ok(false),
+                Err(RecvTimeoutError::Disconnected) => self.has_ended = true,
+            },
+        }
+        if self.buffer.len() > u32::MAX as usize / 2 {
+            bail!("a record is over 2 GiB");
+        }
+        let block = &mut self.buffer[start..];
+        self.read += block.len() as u64;
+        if self.ends_in_return.is_none()
+            && memchr::memchr2(b'\n', b'\r', &block[..block.len().saturating_sub(1)]).is_some()
+        {
+            self.ends_in_return = Some(memchr::memchr(b'\n', block).is_none());
+        }
+        if self.ends_in_return == Some(true) {
+            block.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
+        Ok(true)
+    }
+
+    pub fn progress(&self) -> Option<(f64, f64)> {
+        self.length.map(|length| (self.read.min(length) as f64, length as f64))
+    }
+}
+
+pub fn too_long(position: i64, text: &[u8], limit: usize) -> BadRecord {
+    let fault = Fault::new("too long", format_args!("the record is over {limit} bytes; raise --limit record=SIZE"));
+    BadRecord { position, fault, text: record_text(text) }
+}

@@ -1,0 +1,161 @@
+//! What formats and connectors implement.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+
+use crate::data::arrow::from_arrow;
+use crate::plan::Shape;
+use crate::text::Spelling;
+use crate::{Batch, Column, Fault, Limits, Result, Schema, Type};
+
+/// A column that cannot fail to convert, left as it is until its rows' turn so that it is converted in the cache.
+#[derive(Clone, Debug)]
+pub struct Deferred {
+    pub column: usize,
+    pub array: ArrayRef,
+    pub ty: Type,
+}
+
+impl Deferred {
+    pub fn convert(&self) -> Result<Column> {
+        from_arrow(&self.array, &self.ty, &Spelling::default(), &mut Vec::new())
+    }
+}
+
+/// Records in the order they were read.
+#[derive(Clone, Debug, Default)]
+pub struct Records {
+    /// Its steps are not yet stamped: both `times` and `sequences` hold each record's line or row, from 1.
+    pub batch: Batch,
+    pub deferred: Vec<Deferred>,
+    pub bad: Vec<BadRecord>,
+}
+
+impl Records {
+    pub fn new(columns: Vec<Column>, changes: Vec<crate::Change>, positions: Vec<i64>) -> Self {
+        let positions = arrow_buffer::ScalarBuffer::from(positions);
+        let steps = crate::data::Steps { times: positions.clone(), sequences: positions, lineages: Column::Null };
+        Self { batch: Batch::new(columns, changes, steps), ..Self::default() }
+    }
+
+    pub fn convert_deferred(&mut self) -> Result<()> {
+        for deferred in self.deferred.drain(..) {
+            self.batch.columns[deferred.column] = deferred.convert()?;
+        }
+        Ok(())
+    }
+
+    /// Moves the rows that failed to [`bad`](Self::bad), each with its `text`. No column may still be deferred.
+    pub fn set_aside(&mut self, mut failures: crate::Failures, text: impl Fn(usize) -> Option<String>) {
+        if failures.is_empty() {
+            return;
+        }
+        let mut kept = millrace_kernels::Bits::filled(self.batch.len(), true);
+        failures.sort_by_key(|(row, _)| *row);
+        failures.dedup_by_key(|(row, _)| *row);
+        for (row, fault) in failures {
+            kept.set(row as usize, false);
+            self.bad.push(BadRecord {
+                position: self.batch.steps.sequences[row as usize],
+                fault,
+                text: text(row as usize),
+            });
+        }
+        self.batch = std::mem::take(&mut self.batch).keep(&kept);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct BadRecord {
+    pub position: i64,
+    pub fault: Fault,
+    pub text: Option<String>,
+}
+
+pub enum Poll {
+    Records(Records),
+    /// Nothing came in a moment's wait.
+    Pending,
+    End,
+}
+
+pub trait Source: Send {
+    /// Gives about `rows` records or fewer.
+    fn poll(&mut self, rows: usize) -> Result<Poll>;
+
+    /// About how many bytes have been read, and how many there are, if that is known.
+    fn progress(&self) -> Option<(f64, f64)> {
+        None
+    }
+}
+
+pub trait Sink: Send {
+    /// Takes one batch for each stream that the sink was given.
+    fn write(&mut self, batches: &[Batch]) -> Result<()>;
+
+    /// Called when the input pauses, so that what is written so far can be seen.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<()>;
+}
+
+/// Where bytes are read from or written to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    File(PathBuf),
+    Standard,
+    /// Only for writing.
+    StandardError,
+}
+
+impl Place {
+    /// `-` is standard input or output. A relative path starts from `folder`.
+    pub fn new(path: &str, folder: &Path) -> Self {
+        if path == "-" { Self::Standard } else { Self::File(folder.join(path)) }
+    }
+}
+
+/// What a reader must make of its records.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub schema: Schema,
+    /// Columns that nothing reads may be left null, if they cannot hold a bad value.
+    pub needed: Vec<bool>,
+    /// A column that the input may lack.
+    pub generated: Option<usize>,
+    /// Whether rows may start with ESP's opcode and flags.
+    pub takes_opcodes: bool,
+    /// The names of the columns of a file that has no header.
+    pub columns: Option<Vec<String>>,
+    pub spelling: Spelling,
+    pub limits: Limits,
+}
+
+/// What a writer is given.
+#[derive(Clone, Debug, Default)]
+pub struct Writing {
+    pub streams: Vec<(String, Shape)>,
+    /// A snapshot has rows, not changes.
+    pub is_snapshot: bool,
+    /// Leave text as it is, even if a spreadsheet would run it.
+    pub is_raw: bool,
+}
+
+/// What a connector's source is called in messages, and how fast it goes.
+pub struct Opened {
+    pub source: Box<dyn Source>,
+    pub origin: Origin,
+    /// Events a second.
+    pub rate: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub name: Arc<str>,
+    /// What a position counts: `line` or `row`.
+    pub unit: &'static str,
+}

@@ -1,0 +1,205 @@
+//! Runs a program over the cells of one aggregate call.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use millrace_kernels::Bits;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::program::{Action, Instruction};
+use super::{Call, Coverage, Setup};
+use crate::data::ColumnBuilder;
+use crate::state::{State, grow};
+use crate::{Batch, Column, Failures, Fault, Type, Value};
+
+/// The arguments of a call, for each row of a batch.
+pub struct Inputs<'a> {
+    batch: &'a Batch,
+    args: &'a [usize],
+    words: [Cow<'a, [i64]>; 2],
+    serials: &'a [i64],
+}
+
+impl Inputs<'_> {
+    /// Only for the first two arguments.
+    #[inline(always)]
+    pub fn word(&self, arg: usize, row: usize) -> i64 {
+        self.words[arg][row]
+    }
+
+    #[inline(always)]
+    pub fn double(&self, arg: usize, row: usize) -> f64 {
+        f64::from_bits(self.word(arg, row) as u64)
+    }
+
+    #[inline]
+    pub fn value(&self, arg: usize, row: usize) -> Value<'_> {
+        self.batch.columns[self.args[arg]].value(row)
+    }
+
+    pub fn change(&self, row: usize) -> crate::Change {
+        self.batch.change(row)
+    }
+
+    /// When the row arrived, if rows leave by key. A delete has the number of its insert.
+    #[inline]
+    pub fn serial(&self, row: usize) -> Option<i64> {
+        self.serials.get(row).copied()
+    }
+}
+
+/// The arithmetic of an aggregate. A cell is its state for one group.
+pub trait Fold: Send + 'static {
+    type Cell: Clone + Default + Serialize + DeserializeOwned + Send;
+
+    fn add(&self, cell: &mut Self::Cell, inputs: &Inputs, row: usize);
+
+    fn remove(&self, cell: &mut Self::Cell, inputs: &Inputs, row: usize);
+
+    fn read<'a>(&self, cell: &'a Self::Cell) -> Result<Value<'a>, Fault>;
+
+    /// What the cell holds besides itself.
+    fn heap_bytes(&self, _cell: &Self::Cell) -> usize {
+        0
+    }
+}
+
+pub struct Run<'a> {
+    pub(super) batch: &'a Batch,
+    pub(super) serials: &'a [i64],
+    pub(super) instructions: &'a [Instruction],
+    pub(super) reads: usize,
+    pub(super) slots: usize,
+}
+
+/// A [`Fold`] with its cells, as [`accumulator`] makes it.
+pub trait Accumulator: Send {
+    /// Gives a value for each read. One that has none is added to `failures`.
+    fn run(&mut self, run: &Run, failures: &mut Failures) -> Column;
+
+    fn state(&mut self) -> &mut dyn State;
+
+    fn bytes(&self) -> usize;
+}
+
+pub fn accumulator<F: Fold>(fold: F, setup: &Setup) -> Box<dyn Accumulator> {
+    Box::new(Folding {
+        fold,
+        call: setup.call.clone(),
+        returns: setup.returns.clone(),
+        state: (Vec::new(), Vec::new()),
+    })
+}
+
+/// What `distinct` and [`Coverage::Timed`] remember of a group.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Gate {
+    counts: BTreeMap<Value<'static>, u64>,
+    started: Option<i64>,
+}
+
+enum Passage {
+    Blocked,
+    Open,
+    /// The cell starts again, and then the row goes in.
+    Afresh,
+}
+
+impl Gate {
+    fn pass(&mut self, call: &Call, action: Action, inputs: &Inputs, row: usize) -> Passage {
+        let mut passage = Passage::Open;
+        if let Coverage::Timed(period) = call.coverage {
+            let now = inputs.batch.steps.times[row];
+            if self.started.is_none_or(|started| now - started >= period) {
+                (*self, passage) = (Self { started: Some(now), ..Self::default() }, Passage::Afresh);
+            }
+        }
+        if !call.is_distinct {
+            return passage;
+        }
+        let value = inputs.value(0, row).into_owned();
+        let count = self.counts.remove(&value).unwrap_or(0);
+        let now = if action == Action::Add { count + 1 } else { count.saturating_sub(1) };
+        if now > 0 {
+            self.counts.insert(value, now);
+        }
+        if count + now == 1 { passage } else { Passage::Blocked }
+    }
+}
+
+struct Folding<F: Fold> {
+    fold: F,
+    call: Call,
+    returns: Type,
+    state: (Vec<F::Cell>, Vec<Gate>),
+}
+
+/// The rows that count for a call; `None` for all.
+fn counted_rows(call: &Call, batch: &Batch) -> Option<Bits> {
+    let args = call.args.iter().filter(|_| !call.function.takes_nulls).map(|&column| &batch.columns[column]);
+    let chosen =
+        call.filter.map(|column| Bits::from_fn(batch.len(), |row| batch.columns[column].value(row).word() != 0));
+    let ever = (call.coverage != Coverage::Present).then(|| batch.rows_where(|change| change.op.adds()));
+    Column::joint_validity(args, batch.len()).into_iter().chain(chosen).chain(ever).reduce(|all, next| all.and(&next))
+}
+
+fn inputs<'a>(call: &'a Call, run: &Run<'a>) -> Inputs<'a> {
+    let words = |arg: usize| {
+        call.args.get(arg).map_or(Cow::Borrowed(&[][..]), |&column| run.batch.columns[column].words(run.batch.len()))
+    };
+    Inputs { batch: run.batch, args: &call.args, words: [words(0), words(1)], serials: run.serials }
+}
+
+impl<F: Fold> Accumulator for Folding<F> {
+    fn run(&mut self, run: &Run, failures: &mut Failures) -> Column {
+        let Self { fold, call, returns, state: (cells, gates) } = self;
+        let is_gated = call.is_distinct || matches!(call.coverage, Coverage::Timed(_));
+        grow(cells, run.slots, F::Cell::default());
+        grow(gates, if is_gated { run.slots } else { 0 }, Gate::default());
+        let (inputs, counted) = (inputs(call, run), counted_rows(call, run.batch));
+        let is_plain = counted.is_none() && !is_gated;
+        let mut results = ColumnBuilder::new(returns, run.reads);
+        for &Instruction { action, slot, row } in run.instructions {
+            let (cell, row) = (&mut cells[slot as usize], row as usize);
+            if !is_plain && matches!(action, Action::Add | Action::Remove) {
+                if counted.as_ref().is_some_and(|counted| !counted.get(row)) {
+                    continue;
+                }
+                match gates.get_mut(slot as usize).map_or(Passage::Open, |gate| gate.pass(call, action, &inputs, row)) {
+                    Passage::Blocked => continue,
+                    Passage::Afresh => *cell = F::Cell::default(),
+                    Passage::Open => {}
+                }
+            }
+            match action {
+                Action::Add => fold.add(cell, &inputs, row),
+                Action::Remove => fold.remove(cell, &inputs, row),
+                Action::Read => match fold.read(cell) {
+                    Ok(value) => results.push(&value),
+                    Err(fault) => {
+                        failures.push((results.rows() as u32, fault));
+                        results.push_null();
+                    }
+                },
+                Action::Reset => {
+                    *cell = F::Cell::default();
+                    gates.get_mut(slot as usize).map(std::mem::take);
+                }
+            }
+        }
+        results.finish()
+    }
+
+    fn state(&mut self) -> &mut dyn State {
+        &mut self.state
+    }
+
+    fn bytes(&self) -> usize {
+        let (cells, gates) = &self.state;
+        let distinct: usize = gates.iter().flat_map(|gate| gate.counts.keys()).map(|value| 2 * value.size()).sum();
+        size_of_val(&**cells)
+            + size_of_val(&**gates)
+            + distinct
+            + cells.iter().map(|cell| self.fold.heap_bytes(cell)).sum::<usize>()
+    }
+}

@@ -1,0 +1,191 @@
+use millrace_kernels::{NONE, compact};
+use serde::{Deserialize, Serialize};
+
+use super::program::{Action, Compiler, Groups, Instruction, Program};
+use super::{Accumulator, Aggregate, Coverage, Report, Setup};
+use crate::plan::{Demand, Removal, Shape};
+use crate::runtime::{Context, Operator};
+use crate::state::{Key, RowStore, SlotTable, State, grow};
+use crate::{Batch, Column, Result};
+
+/// Numbers rows as they arrive, so that a delete can say which it means.
+#[derive(Default, Serialize, Deserialize)]
+struct Serials {
+    rows: SlotTable,
+    /// Zero for a row that has left.
+    of_slot: Vec<i64>,
+    count: i64,
+}
+
+impl Serials {
+    fn of(&mut self, identity: &Key, batch: &Batch) -> Vec<i64> {
+        self.rows.sweep(|slot| self.of_slot[slot as usize] == 0);
+        let slots = self.rows.slots(&identity.of(batch));
+        grow(&mut self.of_slot, self.rows.slot_count(), 0);
+        let serial = |(row, slot): (usize, u32)| match batch.change(row).op {
+            op if op.adds() => {
+                self.count += 1;
+                self.of_slot[slot as usize] = self.count;
+                self.count
+            }
+            op if op.removes() => std::mem::take(&mut self.of_slot[slot as usize]),
+            _ => 0,
+        };
+        slots.into_iter().enumerate().map(serial).collect()
+    }
+}
+
+pub(super) struct Grouping {
+    spec: Aggregate,
+    key: Key,
+    partition_key: Key,
+    identity: Option<Key>,
+    wanted: Demand,
+    resets_when_empty: bool,
+
+    slots: SlotTable,
+    partitions: SlotTable,
+    groups: Groups,
+    /// The keys of each slot, for [`Report::Batches`].
+    keys: RowStore,
+    serials: Serials,
+    accumulators: Vec<Box<dyn Accumulator>>,
+    program: Program,
+}
+
+impl Grouping {
+    pub fn new(spec: &Aggregate, input: &Shape, wanted: &Demand) -> Self {
+        let schema = &input.schema;
+        let accumulator = |call: &super::Call| {
+            let (types, removal) =
+                (call.types(input), if call.coverage == Coverage::Present { &spec.removal } else { &Removal::Never });
+            let returns = call.function.result_type(&types).expect("the plan has checked each call");
+            (call.function.build)(&Setup { call, types, returns, removal })
+        };
+        Self {
+            key: Key::new(schema, &[&spec.keys()]),
+            partition_key: Key::new(schema, &[&spec.partition]),
+            identity: spec.needs_serials().then(|| Key::new(schema, &[&spec.partition, spec.removal.columns()])),
+            wanted: wanted.clone(),
+            resets_when_empty: !spec.group.is_empty()
+                || spec.calls.iter().all(|call| call.coverage == Coverage::Present),
+            slots: SlotTable::default(),
+            partitions: SlotTable::default(),
+            groups: Groups::default(),
+            keys: RowStore::new(schema, &Demand::nothing(schema.len()).with_columns(&spec.keys()).columns),
+            serials: Serials::default(),
+            accumulators: spec.calls.iter().map(accumulator).collect(),
+            program: Program::default(),
+            spec: spec.clone(),
+        }
+    }
+
+    fn sweep(&mut self) {
+        let Groups { sizes, open, closed } = &self.groups;
+        if self.resets_when_empty {
+            self.slots.sweep(|slot| sizes[slot as usize] == 0 && closed.chain_of(slot) == NONE);
+        }
+        self.partitions.sweep(|partition| open.len(partition) + closed.len(partition) == 0);
+    }
+
+    /// The input's columns and the steps of the rows that the program reads.
+    fn frame(&mut self, batch: Batch, slots: &[u32]) -> Batch {
+        let Program { changes, rows, slots: read_slots, first_rows, .. } = &self.program;
+        let (width, changes) = (batch.columns.len(), Batch::packed(changes.clone()));
+        if self.spec.report == Report::Batches {
+            if !first_rows.is_empty() {
+                let keys =
+                    batch.pruned(&Demand::nothing(width).with_columns(&self.spec.keys()).columns).take(first_rows);
+                self.keys.write(&compact::gather(slots, first_rows), &keys.columns, self.slots.slot_count());
+            }
+            let columns = (0..width).map(|column| self.keys.read(column, read_slots)).collect();
+            return Batch { columns, changes, steps: batch.steps.take(rows) };
+        }
+        let batch = Batch { changes: None, ..batch.pruned(&self.wanted.columns) };
+        let is_whole = rows.len() == batch.len() && rows.iter().zip(0..).all(|(&row, at)| row == at);
+        Batch { changes, ..if is_whole { batch } else { batch.take(rows) } }
+    }
+}
+
+impl Operator for Grouping {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
+        self.sweep();
+        let slots = self.slots.slots(&self.key.of(&batch));
+        grow(&mut self.groups.sizes, self.slots.slot_count(), 0);
+        let partitions = if self.spec.report == Report::Batches {
+            self.partitions.slots(&self.partition_key.of(&batch))
+        } else {
+            Vec::new()
+        };
+        let serials = self.identity.as_ref().map_or(Vec::new(), |identity| self.serials.of(identity, &batch));
+        self.program.clear();
+        let mut compiler = Compiler {
+            batch: &batch,
+            slots: &slots,
+            groups: &mut self.groups,
+            program: &mut self.program,
+            wants_deletes: self.wanted.deletes,
+            restarts_each_step: self.spec.restarts_each_step,
+            resets_when_empty: self.resets_when_empty,
+            is_grouped: !self.spec.group.is_empty(),
+        };
+        compiler.compile(self.spec.report, &partitions);
+
+        let (mut failures, Program { instructions, rows, .. }) = (Vec::new(), &self.program);
+        let run = super::fold::Run {
+            batch: &batch,
+            serials: &serials,
+            instructions,
+            reads: rows.len(),
+            slots: self.slots.slot_count(),
+        };
+        let results: Vec<Column> =
+            self.accumulators.iter_mut().map(|accumulator| accumulator.run(&run, &mut failures)).collect();
+        let mut output = self.frame(batch, &slots);
+        output.columns.extend(results);
+        let output = context.without_failures(output, failures);
+        context.emit(output)
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn State> {
+        let own: [&mut dyn State; _] =
+            [&mut self.slots, &mut self.partitions, &mut self.groups, &mut self.keys, &mut self.serials];
+        own.into_iter().chain(self.accumulators.iter_mut().map(|accumulator| accumulator.state())).collect()
+    }
+
+    fn state_bytes(&self) -> usize {
+        let groups = size_of_val(&*self.groups.sizes) + self.groups.open.bytes() + self.groups.closed.bytes();
+        let tables = self.slots.bytes()
+            + self.partitions.bytes()
+            + self.serials.rows.bytes()
+            + size_of_val(&*self.serials.of_slot);
+        groups
+            + tables
+            + self.keys.bytes()
+            + self.accumulators.iter().map(|accumulator| accumulator.bytes()).sum::<usize>()
+    }
+
+    fn drop_partition(&mut self, partition: &[u8]) {
+        let mut instructions = Vec::new();
+        for slot in self.slots.slots_in_partition(partition) {
+            self.groups.sizes[slot as usize] = 0;
+            self.groups.open.remove(slot);
+            self.groups.closed.remove(slot);
+            instructions.push(Instruction { action: Action::Reset, slot, row: 0 });
+        }
+        self.serials
+            .rows
+            .slots_in_partition(partition)
+            .into_iter()
+            .for_each(|slot| self.serials.of_slot[slot as usize] = 0);
+        let batch = Batch::empty(self.wanted.columns.len());
+        let run = super::fold::Run {
+            batch: &batch,
+            serials: &[],
+            instructions: &instructions,
+            reads: 0,
+            slots: self.slots.slot_count(),
+        };
+        self.accumulators.iter_mut().for_each(|accumulator| _ = accumulator.run(&run, &mut Vec::new()));
+    }
+}

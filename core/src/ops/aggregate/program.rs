@@ -1,0 +1,221 @@
+//! Turns a batch into instructions, and keeps count of each group's rows.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::Report;
+use crate::state::{Chains, grow};
+use crate::{Batch, Change, Op};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Add,
+    Remove,
+    /// Gives the value for the next output row.
+    Read,
+    Reset,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instruction {
+    pub action: Action,
+    pub slot: u32,
+    pub row: u32,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Groups {
+    pub sizes: Vec<i64>,
+    /// For [`Report::Batches`]: the groups of each partition's open batch, and of the one before.
+    pub open: Chains,
+    pub closed: Chains,
+}
+
+/// The work for one batch, and the output that it leads to.
+#[derive(Default)]
+pub(super) struct Program {
+    pub instructions: Vec<Instruction>,
+    /// For each `Read`: the change to emit, and the input row that gives its step and its other columns.
+    pub changes: Vec<Change>,
+    pub rows: Vec<u32>,
+    /// For each `Read` of [`Report::Batches`], whose keys are stored and not in the input.
+    pub slots: Vec<u32>,
+    /// For [`Report::Batches`]: the rows whose keys must be stored.
+    pub first_rows: Vec<u32>,
+    /// The groups of the current step, each with its first row, and by slot whether it is among them.
+    touched: Vec<(u32, u32)>,
+    is_touched: Vec<bool>,
+}
+
+pub(super) struct Compiler<'a> {
+    pub batch: &'a Batch,
+    pub slots: &'a [u32],
+    pub groups: &'a mut Groups,
+    pub program: &'a mut Program,
+    pub wants_deletes: bool,
+    pub restarts_each_step: bool,
+    /// Whether a group that empties forgets its past.
+    pub resets_when_empty: bool,
+    pub is_grouped: bool,
+}
+
+impl Program {
+    pub fn clear(&mut self) {
+        self.instructions.clear();
+        self.changes.clear();
+        self.rows.clear();
+        self.slots.clear();
+        self.first_rows.clear();
+    }
+}
+
+impl Compiler<'_> {
+    /// `partitions` has the slot of each row's partition, for [`Report::Batches`].
+    pub fn compile(&mut self, report: Report, partitions: &[u32]) {
+        let batch = self.batch;
+        grow(&mut self.program.is_touched, self.groups.sizes.len(), false);
+        match report {
+            Report::Groups => batch.steps.ranges().for_each(|step| self.step_by_group(step)),
+            Report::Rows => batch.steps.ranges().for_each(|step| self.step_by_row(step)),
+            Report::EachChange => (0..batch.len()).for_each(|row| self.each_change(row)),
+            Report::Batches => self.batches(partitions),
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, action: Action, slot: u32, row: usize) {
+        self.program.instructions.push(Instruction { action, slot, row: row as u32 });
+    }
+
+    #[inline(always)]
+    fn read(&mut self, slot: u32, row: usize, change: Change) {
+        self.push(Action::Read, slot, row);
+        self.program.changes.push(change);
+        self.program.rows.push(row as u32);
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, row: usize, action: Action) {
+        let slot = self.slots[row];
+        self.groups.sizes[slot as usize] += if action == Action::Add { 1 } else { -1 };
+        self.push(action, slot, row);
+    }
+
+    /// Adds come first, because a row can enter and leave in one step.
+    #[inline(always)]
+    fn apply_step(&mut self, step: Range<usize>) {
+        let batch = self.batch;
+        step.clone().filter(|&row| batch.change(row).op.adds()).for_each(|row| self.apply(row, Action::Add));
+        step.filter(|&row| batch.change(row).op.removes()).for_each(|row| self.apply(row, Action::Remove));
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, slot: u32, row: usize) {
+        let size = &mut self.groups.sizes[slot as usize];
+        if self.restarts_each_step || *size == 0 && self.resets_when_empty {
+            *size = 0;
+            self.push(Action::Reset, slot, row);
+        }
+    }
+
+    #[inline(always)]
+    fn step_by_row(&mut self, step: Range<usize>) {
+        if step.len() == 1 && self.batch.change(step.start).op == Op::Insert && !self.restarts_each_step {
+            self.apply(step.start, Action::Add);
+            return self.read(self.slots[step.start], step.start, Op::Insert.into());
+        }
+        self.apply_step(step.clone());
+        for row in step.clone() {
+            let change = self.batch.change(row);
+            if change.op.adds() || change.op == Op::Old || change.op.removes() && self.wants_deletes {
+                self.read(self.slots[row], row, change);
+            }
+        }
+        step.for_each(|row| self.settle(self.slots[row], row));
+    }
+
+    fn step_by_group(&mut self, step: Range<usize>) {
+        let mut touched = std::mem::take(&mut self.program.touched);
+        for row in step.clone() {
+            let slot = self.slots[row];
+            if !std::mem::replace(&mut self.program.is_touched[slot as usize], true) {
+                touched.push((slot, row as u32));
+            }
+        }
+        if self.wants_deletes {
+            touched.iter().for_each(|&(slot, row)| self.read(slot, row as usize, Op::Delete.into()));
+        }
+        self.apply_step(step);
+        for (slot, row) in touched.drain(..) {
+            self.program.is_touched[slot as usize] = false;
+            self.read(slot, row as usize, Op::Insert.into());
+            self.settle(slot, row as usize);
+        }
+        self.program.touched = touched;
+    }
+
+    fn each_change(&mut self, row: usize) {
+        let (change, slot) = (self.batch.change(row), self.slots[row]);
+        let is_within_group = |old: usize| self.slots[old] == self.slots[old + 1];
+        let size = self.groups.sizes[slot as usize];
+        match change.op {
+            Op::Old if is_within_group(row) => self.read(slot, row, change),
+            Op::New if is_within_group(row - 1) => {
+                self.apply(row - 1, Action::Remove);
+                self.apply(row, Action::Add);
+                self.read(slot, row, change);
+            }
+            op if op.adds() => {
+                if size > 0 {
+                    self.read(slot, row, change.with(Op::Old));
+                }
+                self.apply(row, Action::Add);
+                self.read(slot, row, change.with(if size > 0 { Op::New } else { Op::Insert }));
+            }
+            op if op.removes() && size > 0 => {
+                self.read(slot, row, change.with(if size > 1 { Op::Old } else { Op::Delete }));
+                self.apply(row, Action::Remove);
+                if size > 1 { self.read(slot, row, change.with(Op::New)) } else { self.push(Action::Reset, slot, row) }
+            }
+            _ => {}
+        }
+    }
+
+    fn batches(&mut self, partitions: &[u32]) {
+        for (row, (&slot, &partition)) in self.slots.iter().zip(partitions).enumerate() {
+            match self.batch.change(row).op {
+                Op::BatchEnd => self.end_batch(partition, row),
+                Op::EmptyStep if self.is_grouped => {}
+                Op::EmptyStep => {
+                    self.program.first_rows.push(row as u32);
+                    self.read_stored(slot, row);
+                }
+                _ => {
+                    if self.groups.sizes[slot as usize] == 0 {
+                        self.groups.closed.remove(slot);
+                        self.groups.open.push(partition, slot);
+                        self.program.first_rows.push(row as u32);
+                    }
+                    self.apply(row, Action::Add);
+                }
+            }
+        }
+    }
+
+    fn read_stored(&mut self, slot: u32, row: usize) {
+        self.read(slot, row, Op::Insert.into());
+        self.program.slots.push(slot);
+    }
+
+    fn end_batch(&mut self, partition: u32, row: usize) {
+        let emptied: Vec<u32> = std::iter::from_fn(|| self.groups.closed.pop(partition)).collect();
+        while let Some(slot) = self.groups.open.pop(partition) {
+            self.read_stored(slot, row);
+            self.push(Action::Reset, slot, row);
+            self.groups.sizes[slot as usize] = 0;
+            self.groups.closed.push(partition, slot);
+        }
+        emptied.into_iter().for_each(|slot| self.read_stored(slot, row));
+    }
+}

@@ -1,0 +1,103 @@
+//! Shorthands for adding the usual operators.
+
+use super::{Changes, Contents, Input, Named, Plan, Shape, Stream, Timing};
+use crate::ops::{Filter, Project, Source};
+use crate::{Expr, Field, Result, Schema};
+
+impl Plan {
+    /// An input of inserts.
+    pub fn source(&mut self, name: &str, schema: Schema) -> Result<Stream> {
+        self.keyed_source(name, Source { shape: Shape { schema, changes: Changes::InsertOnly }, required: Vec::new() })
+    }
+
+    /// An input whose key is the columns that `source` requires.
+    pub fn keyed_source(&mut self, name: &str, source: Source) -> Result<Stream> {
+        self.begin(name);
+        let key = source.required.clone();
+        let stream = self.add(source, &[])?;
+        let (name, timing) = (name.into(), Timing::default());
+        self.inputs.push(Input {
+            name,
+            stream,
+            timing,
+            generated: None,
+            key,
+            is_lookup: false,
+            connections: Vec::new(),
+        });
+        Ok(stream)
+    }
+
+    /// Lets users ask for `stream`.
+    pub fn name(&mut self, name: &str, stream: Stream) -> &mut Named {
+        let named = Named {
+            name: name.into(),
+            stream,
+            contents: Contents::Unkeyed,
+            held: stream,
+            is_result: false,
+            is_ordered: false,
+            is_traced: false,
+        };
+        self.named.push_mut(named)
+    }
+
+    pub fn field(&self, stream: Stream, name: &str) -> Result<Expr> {
+        let schema = self.schema(stream);
+        Ok(Expr::column(schema, schema.index_of(name)?))
+    }
+
+    /// Each field of `stream`, by name.
+    pub fn fields(&self, stream: Stream) -> Vec<(String, Expr)> {
+        let schema = self.schema(stream);
+        schema.iter().enumerate().map(|(index, field)| (field.name.clone(), Expr::column(schema, index))).collect()
+    }
+
+    pub fn filter(&mut self, stream: Stream, condition: Expr) -> Result<Stream> {
+        if condition == true.into() {
+            return Ok(stream);
+        }
+        self.add(Filter { condition: condition.condition()? }, &[stream])
+    }
+
+    pub fn project(&mut self, stream: Stream, fields: Vec<(String, Expr)>) -> Result<Stream> {
+        if fields == self.fields(stream) {
+            return Ok(stream);
+        }
+        self.add(Project::new(fields), &[stream])
+    }
+
+    /// Stateful operators take columns, not expressions. This gives a column for each, adding those that are not there.
+    pub fn columns_for(&mut self, stream: Stream, exprs: &[Expr]) -> Result<(Stream, Vec<usize>)> {
+        let mut fields = self.fields(stream);
+        let schema = self.schema(stream);
+        let mut column_for = |expr: &Expr| {
+            let known = expr.as_column().or_else(|| fields.iter().rposition(|(_, other)| other == expr));
+            known.unwrap_or_else(|| {
+                fields.push((expr.describe(schema), expr.clone()));
+                fields.len() - 1
+            })
+        };
+        let columns = exprs.iter().map(&mut column_for).collect();
+        Ok((self.project(stream, fields)?, columns))
+    }
+
+    /// The given columns of `stream`, under their names.
+    pub fn select(&mut self, stream: Stream, columns: impl IntoIterator<Item = usize>) -> Result<Stream> {
+        let schema = self.schema(stream);
+        let field = |column: usize| {
+            let Field { name, .. } = &schema[column];
+            (name.clone(), Expr::column(schema, column))
+        };
+        let fields = columns.into_iter().map(field).collect();
+        self.project(stream, fields)
+    }
+
+    /// Marks the inputs from which rows reach any of `streams` as lookups.
+    pub fn mark_lookups(&mut self, streams: &[Stream], facts: &[Stream]) {
+        let (is_upstream, feeds_facts) = (self.upstream_of(streams), self.upstream_of(facts));
+        for input in &mut self.inputs {
+            input.is_lookup |= is_upstream[input.stream.0] && !feeds_facts[input.stream.0];
+        }
+    }
+}

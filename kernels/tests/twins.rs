@@ -1,0 +1,164 @@
+//! Each kernel against a scalar twin, on seeded random input of every length around the block sizes.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use millrace_kernels::compare::{self, Comparison};
+use millrace_kernels::keys::{self, KeyPart, KeyTable, KeyValues};
+use millrace_kernels::{Bits, ExactSum, NONE, Operand, compact, map, reduce, scan};
+
+fn for_each_length(check: impl Fn(&mut Rng, usize)) {
+    for len in (0..200).chain([1023, 4096]) {
+        check(&mut Rng::with_seed(len as u64), len);
+    }
+}
+
+fn integers(rng: &mut Rng, len: usize) -> Vec<i64> {
+    (0..len).map(|_| [i64::MIN, -1, 0, 1, 300, i64::MAX][rng.usize(..6)]).collect()
+}
+
+fn strings(rng: &mut Rng, len: usize) -> (Vec<Vec<u8>>, Vec<i64>, Vec<u8>) {
+    let string = |_| vec![[0, b'a', 253][rng.usize(..3)]; [0, 1, 7, 14, 15, 16, 17, 300][rng.usize(..8)]];
+    let strings: Vec<Vec<u8>> = (0..len).map(string).collect();
+    let offsets = (0..=len).map(|row| strings[..row].iter().map(|text| text.len() as i64).sum()).collect();
+    let data = strings.concat();
+    (strings, offsets, data)
+}
+
+fn listed(bits: &Bits) -> Vec<bool> {
+    (0..bits.len()).map(|row| bits.get(row)).collect()
+}
+
+#[test]
+fn comparisons() {
+    type Twin = fn(&f64, &f64) -> bool;
+    let twins: [(Comparison, Twin); 6] = [
+        (Comparison::Equal, f64::eq),
+        (Comparison::NotEqual, f64::ne),
+        (Comparison::Less, f64::lt),
+        (Comparison::LessOrEqual, f64::le),
+        (Comparison::Greater, f64::gt),
+        (Comparison::GreaterOrEqual, f64::ge),
+    ];
+    for_each_length(|rng, len| {
+        let mut floats = || (0..len).map(|_| [f64::NAN, -0.0, 0.0, 1.0, -2.0][rng.usize(..5)]).collect::<Vec<_>>();
+        let (a, b) = (floats(), floats());
+        let (i, j) = (integers(rng, len), integers(rng, len));
+        for (comparison, twin) in twins {
+            let each = compare::floats(comparison, Operand::Each(&a), Operand::Each(&b), len);
+            assert_eq!(listed(&each), a.iter().zip(&b).map(|(a, b)| twin(a, b)).collect::<Vec<_>>());
+            let scalar = compare::floats(comparison, Operand::All(0.0), Operand::Each(&b), len);
+            assert_eq!(listed(&scalar), b.iter().map(|b| twin(&0.0, b)).collect::<Vec<_>>());
+            let whole = compare::integers(comparison, Operand::Each(&i), Operand::Each(&j), len);
+            let expected = i.iter().zip(&j).map(|(&i, &j)| twin(&(i as f64), &(j as f64)));
+            assert_eq!(listed(&whole), expected.collect::<Vec<_>>());
+        }
+    });
+}
+
+#[test]
+fn compaction_and_gathering() {
+    for_each_length(|rng, len| {
+        let density = rng.f64() * 1.2;
+        let flags: Vec<bool> = (0..len).map(|_| rng.f64() < density).collect();
+        let mask = Bits::from_fn(len, |row| flags[row]);
+        let mut rows = compact::indices(&mask);
+        assert_eq!(rows, (0..len as u32).filter(|&row| flags[row as usize]).collect::<Vec<_>>());
+        assert_eq!(mask.inverted().count(), len - rows.len());
+
+        rows.push(NONE);
+        rng.shuffle(&mut rows);
+        let values = integers(rng, len);
+        let expected = rows.iter().map(|&row| if row == NONE { 0 } else { values[row as usize] });
+        assert_eq!(compact::gather(&values, &rows), expected.collect::<Vec<_>>());
+
+        let (strings, offsets, data) = strings(rng, len);
+        let (offsets, data) = compact::gather_strings(&offsets, &data, &rows);
+        for (bounds, &row) in offsets.windows(2).zip(&rows) {
+            let expected = strings.get(row as usize).cloned().unwrap_or_default();
+            assert_eq!(data[bounds[0] as usize..bounds[1] as usize], expected);
+        }
+    });
+}
+
+#[test]
+fn maps_reductions_and_scans() {
+    for_each_length(|rng, len| {
+        let (mut a, b) = (integers(rng, len), integers(rng, len));
+        let differences = map::binary(Operand::Each(&a), Operand::Each(&b), len, i64::wrapping_sub);
+        assert_eq!(differences, a.iter().zip(&b).map(|(a, b)| a.wrapping_sub(*b)).collect::<Vec<_>>());
+        let (low, high) = (a.iter().min().unwrap_or(&i64::MAX), a.iter().max().unwrap_or(&i64::MIN));
+        assert_eq!(reduce::bounds(&a), (*low, *high));
+        assert_eq!(reduce::bitwise_or(&a) & 1 == 1, a.iter().any(|value| value % 2 != 0));
+        assert_eq!(reduce::is_ascending(&a), a.is_sorted());
+        a.sort_unstable();
+        assert!(reduce::is_ascending(&a));
+
+        let text: Vec<u8> = (0..len).map(|_| b"ab;,\n"[rng.usize(..5)]).collect();
+        let expected = (0..len as u32).filter(|&at| matches!(text[at as usize], b';' | b'\n'));
+        assert_eq!(scan::field_ends(&text, b';'), expected.collect::<Vec<_>>());
+    });
+}
+
+#[test]
+fn equal_keys_and_no_others_share_a_slot() {
+    for_each_length(|rng, len| {
+        let (words, (strings, offsets, data)) = (integers(rng, len), strings(rng, len));
+        let valid = Bits::from_fn(len, |_| rng.u8(..5) > 0);
+        let word = KeyPart { values: KeyValues::Words(&words), valid: None };
+        let text = KeyPart { values: KeyValues::Strings { offsets: &offsets, data: &data }, valid: None };
+        let optional_text = KeyPart { valid: Some(&valid), ..text };
+        let check = |parts: &[KeyPart], key: &dyn Fn(usize) -> String| {
+            let (mut table, mut twin) = (KeyTable::default(), HashMap::new());
+            assert!(table.find(parts, len).iter().all(|&slot| slot == NONE));
+            let expected: Vec<u32> = (0..len)
+                .map(|row| {
+                    let next = twin.len() as u32;
+                    *twin.entry(key(row)).or_insert(next)
+                })
+                .collect();
+            assert_eq!(table.slots(parts, len), expected);
+            assert_eq!(table.find(parts, len), expected);
+            if len > 0 {
+                let mut prefix = Vec::new();
+                keys::encode(&parts[..1], 0, &mut prefix);
+                assert!(table.slots_with_prefix(&prefix).contains(&expected[0]));
+            }
+        };
+        check(&[word], &|row| words[row].to_string());
+        check(&[text], &|row| format!("{:?}", strings[row]));
+        check(&[optional_text, word], &|row| format!("{:?}", (valid.get(row).then(|| &strings[row]), words[row])));
+    });
+}
+
+#[test]
+fn slots_of_dead_keys_are_reused() {
+    let mut table = KeyTable::default();
+    let part = |values| [KeyPart { values: KeyValues::Words(values), valid: None }];
+    let batches: Vec<Vec<i64>> = (0..200).map(|batch| (batch * 1000..batch * 1000 + 1000).collect()).collect();
+    for keys in &batches {
+        table.slots(&part(keys), keys.len());
+        table.sweep(|slot| slot != 5);
+    }
+    assert!(table.slot_count() < 20_000);
+    assert_eq!(table.find(&part(&[5, 6]), 2), [5, NONE]);
+}
+
+#[test]
+fn removed_values_leave_no_trace_in_a_sum() {
+    for_each_length(|rng, len| {
+        let wild = [1e17, -1e34, 1e-28, 0.1, f64::MAX, f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 3e300];
+        let mut passing: Vec<f64> = (0..len).map(|_| wild[rng.usize(..wild.len())]).collect();
+        let (mut sum, mut twin) = (ExactSum::default(), 0);
+        for &value in &passing {
+            let staying = rng.i32(-1000..1000);
+            twin += staying;
+            sum.add(value);
+            sum.add(f64::from(staying) / 16.0);
+        }
+        assert!(sum.value().is_nan() || !passing.iter().any(|value| value.is_nan()));
+        rng.shuffle(&mut passing);
+        passing.iter().for_each(|&value| sum.remove(value));
+        assert_eq!(sum.value(), f64::from(twin) / 16.0);
+    });
+}
