@@ -8,7 +8,7 @@ use crate::{Batch, Op, Result, Schema};
 pub struct Arrange {
     pub partition: Vec<usize>,
     pub order: Vec<SortKey>,
-    /// Of rows that agree in these columns, only the first stays.
+    /// Of the rows within the limit that agree in these columns, only the first stays.
     pub distinct: Option<Vec<usize>>,
     pub offset: usize,
     pub limit: Option<usize>,
@@ -90,7 +90,7 @@ impl Operator for Arranging {
                 let is_first = |row: &&u32| {
                     alike.len() == 1 || identities.as_ref().is_none_or(|keys| seen.insert(keys.value(**row as usize)))
                 };
-                kept.extend(alike.iter().filter(is_first).skip(*offset).take(limit.unwrap_or(usize::MAX)));
+                kept.extend(alike.iter().skip(*offset).take(limit.unwrap_or(usize::MAX)).filter(is_first));
             }
         }
         let mut arranged = batch.take(&kept);

@@ -112,6 +112,12 @@ pub(super) fn functions() -> Vec<Function> {
     }
     functions.push(new("least", &[Double, Double], Double, |args| extreme_double(args, f64::min)));
     functions.push(new("greatest", &[Double, Double], Double, |args| extreme_double(args, f64::max)));
+    for ty in [Type::Bool, Int, Long] {
+        let both = [ty.clone(), ty.clone()];
+        functions.push(new("bitAnd", &both, ty.clone(), |args| Ok((args[0].word() & args[1].word()).into())));
+        functions.push(new("bitOr", &both, ty.clone(), |args| Ok((args[0].word() | args[1].word()).into())));
+        functions.push(new("bitXor", &both, ty, |args| Ok((args[0].word() ^ args[1].word()).into())));
+    }
     for element in [Type::Bool, Int, Long, Double, Timestamp] {
         functions.push(new("size", &[Type::array_of(element)], Int, |args| {
             Ok((array::items(&Long, args[0].bytes()).count() as i64).into())

@@ -68,7 +68,7 @@ fn opposite(comparison: Comparison) -> Comparison {
     }
 }
 
-/// Reversed bounds are swapped, and a null anywhere gives false, negated or not.
+/// Reversed bounds are swapped. A null value gives false, negated or not, and nothing is within a null bound.
 fn in_range(args: &[Expr], includes: [bool; 2], is_negated: bool) -> Result<Expr> {
     let within = |low: &Expr, high: &Expr| {
         let above = compare(&args[0], if includes[0] { Comparison::GreaterOrEqual } else { Comparison::Greater }, low)?;
@@ -85,8 +85,7 @@ fn in_range(args: &[Expr], includes: [bool; 2], is_negated: bool) -> Result<Expr
     if !is_negated {
         return inside.is_true();
     }
-    let known = args.iter().map(|arg| arg.clone().is_null()?.inverted()).collect::<Result<Vec<_>>>()?;
-    Expr::and(known.into_iter().chain([inside.inverted()?]))
+    Expr::and([args[0].clone().is_null()?.inverted()?, inside.is_true()?.inverted()?])
 }
 
 fn case(mut args: Vec<Expr>, has_subject: bool) -> Result<Expr> {

@@ -24,7 +24,7 @@ const LOOKS: [(&str, Look); 5] = [
 const AGGREGATE_ALIASES: [(&str, &str, Coverage); 12] = [
     ("fmin", "min", Coverage::Present),
     ("fmax", "max", Coverage::Present),
-    ("nth", "last", Coverage::Ever),
+    ("nth", "last", Coverage::Present),
     ("minever", "min", Coverage::Ever),
     ("maxever", "max", Coverage::Ever),
     ("fminever", "min", Coverage::Ever),
@@ -300,7 +300,10 @@ impl Scope<'_> {
             }
             ("minby" | "maxby", [key]) => {
                 let Some((field, at)) = field else {
-                    return Err(unsupported(at, format_args!("a whole event as a value; write `{spelled}(...).FIELD`")));
+                    return Err(unsupported(
+                        at,
+                        format_args!("a whole event as a value; write `{spelled}(...).FIELD`"),
+                    ));
                 };
                 let key = self.lower_in(CLAUSE, key)?;
                 let side = self.sides_of(&key).first().copied().unwrap_or(0);
@@ -319,7 +322,9 @@ impl Scope<'_> {
         for filter in filters {
             pending = pending.only_where(self.lower_condition(CLAUSE, filter)?).at(at)?;
         }
-        if spelled == "nth" {
+        // With no window at all, Esper takes `first` and `last` for `firstever` and `lastever`, which skip nulls.
+        let is_ever = coverage == Coverage::Ever || !self.has_windows && position.is_none();
+        if spelled == "nth" || matches!(name, "first" | "last") && is_ever {
             pending = pending.skipping_nulls().at(at)?;
         }
         let ty = pending.result_type().at(at)?;

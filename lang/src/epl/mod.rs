@@ -134,13 +134,14 @@ impl Module<'_> {
     fn select(&mut self, select: &Select, excluded: &[&Node]) -> Parsed<Stream> {
         let inputs = select.from.iter().map(|item| self.streams.read(&item.stream)).collect::<Parsed<Vec<_>>>()?;
         let scope = Scope::new(self.environment.registry, &self.declarations, self.environment.limits.expression);
-        let changes = select::select(&mut self.plan, scope, select, &inputs, excluded)?;
+        let mut changes = select::select(&mut self.plan, scope, select, &inputs, excluded)?;
         if let Some(insert) = &select.insert {
+            changes = self.streams.fit(&mut self.plan, insert, changes)?;
             let rows = match insert.selector {
                 Selector::Both => self.plan.add(Keep { inserts: true, ..Keep::deletes() }, &[changes]),
                 selector => self.selected(changes, selector),
             };
-            self.streams.insert(&mut self.plan, insert, rows.at(select.at)?)?;
+            rows.and_then(|rows| self.streams.insert(&mut self.plan, &insert.target, rows)).at(select.at)?;
         }
         Ok(changes)
     }

@@ -133,7 +133,7 @@ impl Parser {
 
     pub fn expression(&mut self) -> Parsed<Node> {
         self.enter()?;
-        let node = self.connective("or", Form::Or, |parser| parser.connective("and", Form::And, Self::negation));
+        let node = self.connective("or", Form::Or, |parser| parser.connective("and", Form::And, Self::bitwise));
         self.leave();
         node
     }
@@ -151,6 +151,15 @@ impl Parser {
         let operand = operand(self)?;
         self.leave();
         self.node(form, vec![operand], at)
+    }
+
+    fn bitwise(&mut self) -> Parsed<Node> {
+        let mut left = self.negation()?;
+        while let (at, Some(name)) = (self.at(), self.eat_one_of(&[("&", "bitAnd"), ("|", "bitOr"), ("^", "bitXor")])) {
+            let right = self.negation()?;
+            left = self.node(Form::Call { name: name.into(), is_distinct: false }, vec![left, right], at)?;
+        }
+        Ok(left)
     }
 
     fn negation(&mut self) -> Parsed<Node> {
@@ -255,10 +264,7 @@ impl Parser {
             let right = operand(self)?;
             left = self.node(Form::Arithmetic(arithmetic), vec![left, right], at)?;
         }
-        match ["&", "|", "^"].iter().find(|symbol| self.sees(symbol)) {
-            Some(symbol) => Err(unsupported(self.at(), format_args!("the bitwise operator `{symbol}`"))),
-            None => Ok(left),
-        }
+        Ok(left)
     }
 
     fn unary(&mut self) -> Parsed<Node> {
@@ -298,12 +304,15 @@ impl Parser {
         let constant = self.eat_one_of(&[("true", true.into()), ("false", false.into()), ("null", Expr::null())]);
         let (form, args) = match self.peek().kind.clone() {
             _ if let Some(constant) = constant => (Form::Literal(constant), Vec::new()),
-            Kind::Number(_) if self.sees_unit_at(1)? => return self.period(),
-            Kind::Number(number) => (Form::Literal(number), self.skip_one()),
+            Kind::Number(number) => {
+                let number = self.literal(number);
+                return if self.sees_unit_at(0)? { self.period(number) } else { Ok(number) };
+            }
             Kind::Text => (Form::Literal(self.advance().text.as_str().into()), Vec::new()),
             _ if self.eat("(") => {
                 let inner = self.expression()?;
-                return self.expect(")").map(|()| inner);
+                self.expect(")")?;
+                return if self.sees_unit_at(0)? && !self.sees_at(1, "from") { self.period(inner) } else { Ok(inner) };
             }
             _ if self.eat("{") => (Form::Array, self.list_until("}", Self::expression)?),
             _ if self.eat("[") => (Form::Array, self.list_until("]", Self::expression)?),
@@ -340,9 +349,8 @@ impl Parser {
         self.node(form, args, at)
     }
 
-    fn skip_one(&mut self) -> Vec<Node> {
-        self.advance();
-        Vec::new()
+    fn literal(&mut self, value: Expr) -> Node {
+        Node { form: Form::Literal(value), args: Vec::new(), at: self.advance().at, depth: 1 }
     }
 
     pub fn argument(&mut self) -> Parsed<Node> {
@@ -368,13 +376,14 @@ impl Parser {
         Ok(word.kind == Kind::Word && word.text.len() > 2 && text::unit_micros(&word.text).is_some())
     }
 
-    fn period(&mut self) -> Parsed<Node> {
-        let (at, mut units, mut counts) = (self.at(), Vec::new(), Vec::new());
+    /// The first unit is next.
+    fn period(&mut self, first_count: Node) -> Parsed<Node> {
+        let (at, mut counts) = (first_count.at, vec![first_count]);
+        let mut units = Vec::from_iter(text::unit_micros(&self.advance().text));
         while let Kind::Number(count) = self.peek().kind.clone()
             && self.sees_unit_at(1)?
         {
-            let count_at = self.advance().at;
-            counts.push(self.node(Form::Literal(count), Vec::new(), count_at)?);
+            counts.push(self.literal(count));
             units.extend(text::unit_micros(&self.advance().text));
         }
         self.node(Form::Period(units), counts, at)

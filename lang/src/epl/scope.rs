@@ -47,6 +47,7 @@ pub struct Scope<'a> {
     pub declarations: &'a HashMap<String, Declaration>,
     pub sides: Vec<Side>,
     pub terms: Vec<Term>,
+    pub has_windows: bool,
     /// The one side whose fields can be named, in a stream's filter and windows.
     pub only_side: Option<usize>,
     /// The clause being lowered, if it cannot have aggregates.
@@ -64,6 +65,7 @@ impl<'a> Scope<'a> {
             declarations,
             sides: Vec::new(),
             terms: Vec::new(),
+            has_windows: false,
             only_side: None,
             forbids_aggregates: None,
             bindings: HashMap::new(),

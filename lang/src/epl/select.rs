@@ -141,6 +141,7 @@ pub fn select(
         }
         scope.add_side(&name.text, plan.schema(*stream));
     }
+    scope.has_windows = inputs.len() > 1 || !select.from[0].views.is_empty();
     let mut clauses = lower_clauses(&mut scope, select, excluded)?;
     let mut report = report(&scope, &mut clauses);
 
@@ -156,9 +157,14 @@ pub fn select(
             && scope.calls().all(|(_, call)| is_plain(call))
             && clauses.late().all(|expr| reads_only_keys(&scope, expr, &group)),
     };
+    // With no window, `where` is the stream's filter, so `prior` sees only the events that pass.
+    let reads_only_fields =
+        |condition: &mut Expr| condition.columns().iter().all(|&term| matches!(scope.terms[term], Term::Field { .. }));
+    let early_condition = clauses.condition.take_if(|condition| !scope.has_windows && reads_only_fields(condition));
     let mut sides = Vec::new();
     for (side, (item, &(stream, is_table))) in select.from.iter().zip(inputs).enumerate() {
-        let (flow, is_fused) = SideBuilder::new(plan, &mut scope, side, stream).build(item, needs)?;
+        let (flow, is_fused) =
+            SideBuilder::new(plan, &mut scope, side, stream).build(item, early_condition.as_ref(), needs)?;
         report = if is_fused { Some(Report::Batches) } else { report };
         sides.push((flow, is_table));
     }

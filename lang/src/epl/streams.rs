@@ -146,10 +146,10 @@ impl Streams {
         Ok(rows)
     }
 
-    /// `rows` must be inserts. A stream that is not declared takes their fields.
-    pub fn insert(&mut self, plan: &mut Plan, insert: &Insert, rows: Stream) -> Parsed<()> {
+    /// Gives `changes` the fields of the stream that they go into. One that is not declared takes theirs.
+    pub fn fit(&mut self, plan: &mut Plan, insert: &Insert, changes: Stream) -> Parsed<Stream> {
         let Insert { target, columns, .. } = insert;
-        let mut fields = plan.fields(rows);
+        let mut fields = plan.fields(changes);
         if !columns.is_empty() && columns.len() != fields.len() {
             return Err(error_at(
                 target.at,
@@ -163,22 +163,29 @@ impl Streams {
             let junction = plan.junction(selected.clone());
             self.declare(plan, target, junction, junction, Vec::new())?;
         }
-        let Declared { entry, is_table, is_read, .. } = self.declared[&target.text];
-        let schema = plan.schema(entry).clone();
-        self.inserts += 1;
-        let feed = |plan: &mut Plan| {
-            selected.names().try_for_each(|name| schema.index_of(name).map(drop))?;
-            let value = |field: &Field| {
-                Ok((field.name.clone(), fitted(selected.position(&field.name).map(|at| fields[at].1.clone()), field)?))
-            };
-            let mut rows = plan.project(rows, schema.iter().map(value).collect::<Result<_>>()?)?;
-            // A table changes at once, so that the statements after this one see the row.
-            if !is_table || is_read {
-                rows = plan.add(Derive { rank: self.inserts }, &[rows])?;
-            }
-            plan.feed(entry, rows)
+        let schema = plan.schema(self.declared[&target.text].entry).clone();
+        let value = |field: &Field| {
+            Ok((field.name.clone(), fitted(selected.position(&field.name).map(|at| fields[at].1.clone()), field)?))
         };
-        feed(plan).map_err(|error| error.within(format_args!("insert into {}", target.text))).at(target.at)
+        let fields = selected
+            .names()
+            .try_for_each(|name| schema.index_of(name).map(drop))
+            .and_then(|()| schema.iter().map(value).collect());
+        fields
+            .and_then(|fields| plan.project(changes, fields))
+            .map_err(|error| error.within(format_args!("insert into {}", target.text)))
+            .at(target.at)
+    }
+
+    /// `rows` must be inserts that have been [fitted](Self::fit).
+    pub fn insert(&mut self, plan: &mut Plan, target: &Name, mut rows: Stream) -> Result<()> {
+        let Declared { entry, is_table, is_read, .. } = self.declared[&target.text];
+        self.inserts += 1;
+        // A table changes at once, so that the statements after this one see the row.
+        if !is_table || is_read {
+            rows = plan.add(Derive { rank: self.inserts }, &[rows])?;
+        }
+        plan.feed(entry, rows)
     }
 }
 

@@ -101,7 +101,7 @@ impl<'a, 'b> SideBuilder<'a, 'b> {
     }
 
     /// Also tells whether batch ends were put in place of the window.
-    pub fn build(mut self, item: &FromItem, needs: Needs) -> Parsed<(Flow, bool)> {
+    pub fn build(mut self, item: &FromItem, condition: Option<&Expr>, needs: Needs) -> Parsed<(Flow, bool)> {
         let at = item.stream.at;
         self.scope.only_side = Some(self.side);
         let filters = item
@@ -109,7 +109,7 @@ impl<'a, 'b> SideBuilder<'a, 'b> {
             .iter()
             .map(|filter| self.scope.lower_condition("a stream's filter", filter))
             .collect::<Parsed<Vec<_>>>()?;
-        self.flow.filter(self.plan, &Expr::and(filters).at(at)?).at(at)?;
+        self.flow.filter(self.plan, &Expr::and(filters.into_iter().chain(condition.cloned())).at(at)?).at(at)?;
         self.add_priors().at(at)?;
         for (position, view) in item.views.iter().enumerate() {
             self.add_view(view, position, item.views.len())?;
