@@ -13,7 +13,7 @@ use millrace::connect::ArrowSource;
 use millrace::core::io::{Opened, Origin, Reading, Sink};
 use millrace::core::runtime::{Output, Rounds};
 use millrace::core::sequencer::{DEFAULT_BATCH_SIZE, Feed, Pacing, Sequencer, Stamping};
-use millrace::core::{Batch, Engine, Error, Plan, Result, Schema, Type, bail, text};
+use millrace::core::{Batch, Column, Engine, Error, Plan, Result, Schema, Type, bail, text};
 use millrace::{Model, ModelOptions};
 
 #[global_allocator]
@@ -40,23 +40,37 @@ type Answer = (usize, u64);
 
 struct Checksum(Schema, Arc<Mutex<Answer>>);
 
+fn mix(hashes: &mut [u64], words: impl Iterator<Item = i64>) {
+    for (hash, word) in hashes.iter_mut().zip(words) {
+        let mixed = (*hash ^ word as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        *hash = mixed ^ mixed >> 32;
+    }
+}
+
+/// Baseline x86 has no instruction for `f64::floor`.
+fn floor(value: f64) -> i64 {
+    value as i64 - i64::from((value as i64 as f64) > value)
+}
+
 impl Sink for Checksum {
     fn write(&mut self, batches: &[Batch]) -> Result<()> {
         let mut hashes = vec![1_u64; batches[0].len()];
         for (column, ty) in batches[0].columns.iter().zip(self.0.types()) {
-            for (row, hash) in hashes.iter_mut().enumerate() {
-                let value = column.value(row);
-                let word = match ty {
-                    Type::Text => value
-                        .bytes()
-                        .iter()
-                        .fold(0_u32, |code, &byte| code.wrapping_mul(31).wrapping_add(byte.into()))
-                        .into(),
-                    Type::Double => (value.double() * 65_536.0 + 0.5).floor() as i64,
-                    _ => value.word(),
-                };
-                let mixed = (*hash ^ word as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-                *hash = mixed ^ mixed >> 32;
+            let words = column.words(hashes.len());
+            match (column, ty) {
+                (Column::Strings { offsets, data, .. }, _) => {
+                    let code = |text: &[u8]| {
+                        text.iter().fold(0_u32, |code, &byte| code.wrapping_mul(31).wrapping_add(byte.into()))
+                    };
+                    mix(
+                        &mut hashes,
+                        offsets.windows(2).map(|ends| code(&data[ends[0] as usize..ends[1] as usize]).into()),
+                    );
+                }
+                (_, Type::Double) => {
+                    mix(&mut hashes, words.iter().map(|&bits| floor(f64::from_bits(bits as u64) * 65_536.0 + 0.5)))
+                }
+                _ => mix(&mut hashes, words.iter().copied()),
             }
         }
         let mut answer = self.1.lock().expect("only this sink writes the answer");

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use millrace::core::Result;
 use millrace::core::runtime::{Reject, Rounds};
-use millrace::lang::Tokens;
+
 use millrace::{Observer, Report};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -18,9 +18,9 @@ const QUIET_TIME: Duration = Duration::from_millis(700);
 const REFRESH: Duration = Duration::from_millis(100);
 const BAR_STEPS: u64 = 1000;
 
-/// Prints a line on standard error, without the values of tokens from the environment.
+/// Unlike `eprintln`, it does not panic if standard error is closed.
 pub fn say(message: impl std::fmt::Display) {
-    _ = writeln!(std::io::stderr(), "{}", Tokens::from_environment().redact(&message.to_string()));
+    _ = writeln!(std::io::stderr(), "{message}");
 }
 
 pub struct Console {

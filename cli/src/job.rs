@@ -48,6 +48,10 @@ fn default_memory() -> usize {
 impl<'a> Job<'a> {
     /// An error here is in the options, or in how they fit the model.
     pub fn prepare(model: &'a Model, options: &RunOptions) -> Result<Self> {
+        Self::open(model, options).map_err(|error| model.tokens.redact_error(error))
+    }
+
+    fn open(model: &'a Model, options: &RunOptions) -> Result<Self> {
         let (mut plan, inputs) = (model.plan.clone(), Inputs::new(model, options)?);
         let outputs = Outputs::new(&mut plan, &model.registry, options, &inputs)?;
         let [rejects, stats] =
@@ -77,6 +81,10 @@ impl<'a> Job<'a> {
 
     /// Runs on rayon's current pool. Every file is closed validly, even after an error.
     pub fn run(mut self, observer: &mut dyn Observer) -> Result<Report> {
+        self.run_to_end(observer).map_err(|error| self.model.tokens.redact_error(error))
+    }
+
+    fn run_to_end(&mut self, observer: &mut dyn Observer) -> Result<Report> {
         let (started, registry) = (Instant::now(), &self.model.registry);
         let (outputs, snapshots) = self.outputs.create(&self.plan, registry)?;
         let mut log = self.rejects.as_ref().map(|place| RejectLog::create(place, registry)).transpose()?;
@@ -93,9 +101,9 @@ impl<'a> Job<'a> {
         report.events_out = self.outputs.count.load(std::sync::atomic::Ordering::Relaxed);
         (report.operators, report.worst_lateness, report.seconds) =
             (engine.stats(), self.rounds.worst_lateness(), started.elapsed().as_secs_f64());
-        let written = stats.map_or(Ok(()), |mut out| {
-            writeln!(out, "{}", self.model.tokens.redact(&format!("{:#}", report.to_json()))).and_then(|()| out.flush())
-        });
+        report.operators.iter_mut().for_each(|operator| operator.name = self.model.tokens.redact(&operator.name));
+        let written =
+            stats.map_or(Ok(()), |mut out| writeln!(out, "{:#}", report.to_json()).and_then(|()| out.flush()));
         // A closed pipe must not hide a file that could not be written.
         let errors = [outcome].into_iter().chain(closed).chain([written.map_err(Error::from)]).filter_map(Result::err);
         errors.min_by_key(|error| *error == Error::OutputClosed).map_or(Ok(report), Err)

@@ -79,7 +79,7 @@ fn reported(error: Error, status: Status) -> Status {
 
 fn load_and_warn(path: &Path, loading: &ModelOptions) -> Result<Model> {
     let model = Model::load(path, loading)?;
-    model.plan.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    model.plan.warnings().iter().for_each(|warning| say(format_args!("warning: {}", model.tokens.redact(warning))));
     Ok(model)
 }
 
@@ -100,7 +100,7 @@ fn run(model: &Model, options: &RunOptions) -> Result<Status> {
 }
 
 fn print(text: &str) -> Result<Status> {
-    std::io::stdout().write_all(millrace::lang::Tokens::from_environment().redact(text).as_bytes())?;
+    std::io::stdout().write_all(text.as_bytes())?;
     Ok(Status::Done)
 }
 
@@ -146,8 +146,14 @@ fn execute(command: &Command) -> Result<Status> {
         Command::Check { model, .. } => {
             load_and_warn(model, loading).and_then(|_| print(&format!("{}: ok\n", model.display())))
         }
-        Command::Explain { model, graph: true, .. } => print(&Model::load(model, loading)?.plan.explain_as_graph()),
-        Command::Explain { model, .. } => print(&Model::load(model, loading)?.plan.explain()),
+        Command::Explain { model, graph, .. } => {
+            let Model { plan, tokens, .. } = Model::load(model, loading)?;
+            print(&if *graph {
+                plan.explain_as_graph(|text| tokens.redact(text))
+            } else {
+                plan.explain_with(|text| tokens.redact(text))
+            })
+        }
         Command::Test { folders, .. } => test(folders, loading),
     })
 }

@@ -32,9 +32,11 @@ impl Model {
                 .filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
             return Err(Error::unknown("token", name, used.collect::<std::collections::BTreeSet<_>>()).within("--set"));
         }
-        let tokens = Tokens { set: options.set.iter().cloned().collect(), ..Tokens::from_environment() };
+        let mut tokens = Tokens { set: options.set.iter().cloned().collect(), ..Tokens::from_environment() };
+        tokens.secret.retain(|name, _| text.contains(&format!("@{name}@")) && !tokens.set.contains_key(name));
         let plan =
-            millrace_lang::load(language, path, &text, Environment { registry: &registry, tokens: &tokens, limits })?;
+            millrace_lang::load(language, path, &text, Environment { registry: &registry, tokens: &tokens, limits });
+        let plan = plan.map_err(|error| tokens.redact_error(error))?;
         Ok(Self { path: path.into(), plan, registry, tokens, limits })
     }
 

@@ -141,13 +141,7 @@ impl Outputs {
             });
         }
         for (stream, connection) in &plan.outputs {
-            let name = plan
-                .short_names()
-                .into_iter()
-                .zip(&plan.named)
-                .find(|(_, named)| named.stream == *stream)
-                .map_or("", |(name, _)| name);
-            let writing = self.writing(&[(name.into(), *stream)], false, plan);
+            let writing = self.writing(&[(connection.name.clone(), *stream)], false, plan);
             let sink = (registry.connector(connection.connector)?.sink)(&connection.arguments, writing, registry)?;
             outputs.push(Output { streams: vec![*stream], sink: Box::new(Counted(sink, self.count.clone())) });
         }

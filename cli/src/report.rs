@@ -54,10 +54,10 @@ impl Report {
 /// The summary.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let count = indicatif::HumanCount;
+        let (count, plural) = (indicatif::HumanCount, if self.events_in == 1 { "" } else { "s" });
         write!(
             f,
-            "{} events in, {} out, {} rejected, in {:.2} s",
+            "{} event{plural} in, {} out, {} rejected, in {:.2} s",
             count(self.events_in),
             count(self.events_out),
             count(self.rejected),

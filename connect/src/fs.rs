@@ -87,7 +87,8 @@ impl Source for Replay {
             Poll::Records(mut records) => {
                 if records.batch.len() >= self.events_left {
                     records.batch = records.batch.slice(0, self.events_left);
-                    records.bad.retain(|bad| bad.position < records.batch.steps.sequences[self.events_left - 1]);
+                    let last = records.position(self.events_left - 1);
+                    records.bad.retain(|bad| bad.position < last);
                 }
                 self.events_left -= records.batch.len();
                 self.has_given |= !records.batch.is_empty();

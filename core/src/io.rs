@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
+use crate::data::Step;
 use crate::data::arrow::from_arrow;
 use crate::plan::Shape;
 use crate::text::Spelling;
@@ -27,17 +28,23 @@ impl Deferred {
 /// Records in the order they were read.
 #[derive(Clone, Debug, Default)]
 pub struct Records {
-    /// Its steps are not yet stamped: both `times` and `sequences` hold each record's line or row, from 1.
+    /// Its steps are not yet stamped, and hold only each record's [`position`](Self::position).
     pub batch: Batch,
     pub deferred: Vec<Deferred>,
     pub bad: Vec<BadRecord>,
 }
 
 impl Records {
-    pub fn new(columns: Vec<Column>, changes: Vec<crate::Change>, positions: Vec<i64>) -> Self {
+    pub fn new(columns: Vec<Column>, changes: Vec<crate::Change>, positions: impl IntoIterator<Item = i64>) -> Self {
+        let positions: Vec<i64> = positions.into_iter().map(|position| Step::sequence_of(position, false)).collect();
         let positions = arrow_buffer::ScalarBuffer::from(positions);
         let steps = crate::data::Steps { times: positions.clone(), sequences: positions, lineages: Column::Null };
         Self { batch: Batch::new(columns, changes, steps), ..Self::default() }
+    }
+
+    /// The line or row of a record, from 1.
+    pub fn position(&self, row: usize) -> i64 {
+        Step::number_of(self.batch.steps.sequences[row])
     }
 
     pub fn convert_deferred(&mut self) -> Result<()> {
@@ -57,11 +64,7 @@ impl Records {
         failures.dedup_by_key(|(row, _)| *row);
         for (row, fault) in failures {
             kept.set(row as usize, false);
-            self.bad.push(BadRecord {
-                position: self.batch.steps.sequences[row as usize],
-                fault,
-                text: text(row as usize),
-            });
+            self.bad.push(BadRecord { position: self.position(row as usize), fault, text: text(row as usize) });
         }
         self.batch = std::mem::take(&mut self.batch).keep(&kept);
     }

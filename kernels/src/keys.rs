@@ -6,7 +6,6 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
-use hashbrown::{HashTable, hash_table::Entry};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Bits, NONE};
@@ -117,15 +116,49 @@ pub fn encode(parts: &[KeyPart], row: usize, out: &mut Vec<u8>) {
     }
 }
 
+/// The table entry of each row's key. A long key is entered by what `hash_long` makes of its encoding.
+fn pack(parts: &[KeyPart], rows: usize, hash_long: impl Fn(&[u8]) -> Packed) -> Vec<Packed> {
+    let mut encoded = Vec::new();
+    let mut long = |row: usize| {
+        encode(parts, row, &mut encoded);
+        hash_long(&encoded)
+    };
+    match *parts {
+        [KeyPart { values: KeyValues::Words(values), valid: None }] => {
+            values.iter().map(|&value| split(short_word(value).0)).collect()
+        }
+        [KeyPart { values: KeyValues::Strings { offsets, data }, valid: None }] => {
+            let short = |ends: &[i64]| short_string(data, ends[0] as usize, ends[1] as usize);
+            let key = |(row, ends)| short(ends).map_or_else(|| long(row), |(bits, _)| split(bits));
+            offsets.windows(2).enumerate().map(key).collect()
+        }
+        _ => (0..rows).map(|row| short_key(parts, row).unwrap_or_else(|| long(row))).collect(),
+    }
+}
+
+fn is_long(key: Packed) -> bool {
+    key[0] == u64::from(HASHED_KEY)
+}
+
 /// Maps keys to slots. The slot that a key gets depends on batching, so it must never decide the order of output.
-#[derive(Default)]
+///
+/// It probes a whole batch at a time with no branch on what it finds, so the cache misses of many rows overlap.
+/// A general hash map, which waits for each, takes about twice as long.
 pub struct KeyTable {
-    entries: HashTable<(Packed, u32)>,
+    /// Slots, by linear probing. Its length is a power of two, and at most a third of it is used.
+    buckets: Vec<u32>,
     hasher: RandomState,
     key_of_slot: Vec<Packed>,
     long_key_of_slot: Vec<Box<[u8]>>,
     free: Vec<u32>,
     kept_by_last_sweep: usize,
+}
+
+impl Default for KeyTable {
+    fn default() -> Self {
+        let (hasher, key_of_slot, long_key_of_slot, free) = Default::default();
+        Self { buckets: vec![NONE; 4], hasher, key_of_slot, long_key_of_slot, free, kept_by_last_sweep: 0 }
+    }
 }
 
 impl KeyTable {
@@ -134,108 +167,141 @@ impl KeyTable {
         self.key_of_slot.len()
     }
 
+    fn key_count(&self) -> usize {
+        self.key_of_slot.len() - self.free.len()
+    }
+
     /// The slot of each row's key. A new key gets a free slot.
     pub fn slots(&mut self, parts: &[KeyPart], rows: usize) -> Vec<u32> {
-        let mut slots = self.find(parts, rows);
-        let mut long = Vec::new();
-        for (row, slot) in slots.iter_mut().enumerate().filter(|(_, slot)| **slot == NONE) {
-            let key = self.entry_key(parts, row, &mut long);
-            *slot = self.insert(key, &long, None);
+        if parts.is_empty() {
+            return vec![if rows == 0 { NONE } else { self.insert([0, 0], &[]) }; rows];
+        }
+        let keys = pack(parts, rows, |long| self.hashed(long));
+        let (mut slots, mut long) = (self.probe(&keys, parts), Vec::new());
+        if slots.contains(&NONE) {
+            for (row, slot) in slots.iter_mut().enumerate().filter(|(_, slot)| **slot == NONE) {
+                if is_long(keys[row]) {
+                    encode(parts, row, &mut long)
+                } else {
+                    long.clear()
+                }
+                *slot = self.insert(keys[row], &long);
+            }
         }
         slots
     }
 
     /// The slot of each row's key, or [`NONE`].
     pub fn find(&self, parts: &[KeyPart], rows: usize) -> Vec<u32> {
-        match *parts {
-            [] => vec![self.find_short([0, 0]); rows],
-            [KeyPart { values: KeyValues::Words(values), valid: None }] => {
-                values.iter().map(|&value| self.find_short(split(short_word(value).0))).collect()
-            }
-            [KeyPart { values: KeyValues::Strings { offsets, data }, valid: None }] => {
-                let short = |row: usize| short_string(data, offsets[row] as usize, offsets[row + 1] as usize);
-                self.find_each(parts, rows, |row| short(row).map(|(bits, _)| split(bits)))
-            }
-            _ => self.find_each(parts, rows, |row| short_key(parts, row)),
-        }
+        self.probe(&pack(parts, rows, |long| self.hashed(long)), parts)
     }
 
     #[inline(always)]
-    fn find_each(&self, parts: &[KeyPart], rows: usize, short: impl Fn(usize) -> Option<Packed>) -> Vec<u32> {
-        let mut long = Vec::new();
-        let mut slots = vec![NONE; rows];
-        for (row, slot) in slots.iter_mut().enumerate() {
-            *slot = match short(row) {
-                Some(key) => self.find_short(key),
-                None => self.find_long(parts, row, &mut long),
-            };
+    fn home(&self, key: Packed) -> u32 {
+        self.hasher.hash_one((key[0], key[1])) as u32
+    }
+
+    fn probe(&self, keys: &[Packed], parts: &[KeyPart]) -> Vec<u32> {
+        let (buckets, known, mask) = (&self.buckets[..], &self.key_of_slot[..], self.buckets.len() - 1);
+        let Some(last) = known.len().checked_sub(1) else { return vec![NONE; keys.len()] };
+        let is_other = |slot: u32, key: Packed| {
+            let found = known[last.min(slot as usize)];
+            (slot != NONE) & ((found[0] ^ key[0]) | (found[1] ^ key[1]) != 0)
+        };
+        let homes: Vec<u32> = keys.iter().map(|&key| self.home(key)).collect();
+        let mut slots: Vec<u32> = homes.iter().map(|&home| buckets[home as usize & mask]).collect();
+        let (mut unsettled, mut count) = (vec![0; keys.len()], 0);
+        for (row, (&slot, &key)) in (0_u32..).zip(slots.iter().zip(keys)) {
+            unsettled[count] = row;
+            count += usize::from(is_other(slot, key));
+        }
+        for distance in 1.. {
+            for at in 0..std::mem::take(&mut count) {
+                let row = unsettled[at] as usize;
+                slots[row] = buckets[(homes[row] as usize).wrapping_add(distance) & mask];
+                unsettled[count] = row as u32;
+                count += usize::from(is_other(slots[row], keys[row]));
+            }
+            if count == 0 {
+                break;
+            }
+        }
+        if !self.long_key_of_slot.is_empty() {
+            let mut long = Vec::new();
+            for row in (0..keys.len()).filter(|&row| is_long(keys[row])) {
+                encode(parts, row, &mut long);
+                slots[row] = buckets[self.bucket_of(keys[row], &long)];
+            }
         }
         slots
     }
 
-    #[inline(always)]
-    fn find_short(&self, key: Packed) -> u32 {
-        self.entries.find(hash(&self.hasher, key), |entry| entry.0 == key).map_or(NONE, |entry| entry.1)
-    }
-
-    #[inline(never)]
-    fn find_long(&self, parts: &[KeyPart], row: usize, long: &mut Vec<u8>) -> u32 {
-        let key = self.entry_key(parts, row, long);
-        let is_same = |entry: &(Packed, u32)| entry.0 == key && *self.long_key_of_slot[entry.1 as usize] == **long;
-        self.entries.find(hash(&self.hasher, key), is_same).map_or(NONE, |entry| entry.1)
-    }
-
-    /// Leaves the encoding in `long` if the key is long, and nothing if it is short.
-    fn entry_key(&self, parts: &[KeyPart], row: usize, long: &mut Vec<u8>) -> Packed {
-        long.clear();
-        short_key(parts, row).unwrap_or_else(|| {
-            encode(parts, row, long);
-            self.hashed(long)
-        })
+    /// Where the key is, or else where it would go. `long` is the encoding of a long key, and empty for a short one.
+    #[inline]
+    fn bucket_of(&self, key: Packed, long: &[u8]) -> usize {
+        let is_same =
+            |slot: usize| self.key_of_slot[slot] == key && (long.is_empty() || *self.long_key_of_slot[slot] == *long);
+        let mut bucket = self.home(key) as usize & (self.buckets.len() - 1);
+        while self.buckets[bucket] != NONE && !is_same(self.buckets[bucket] as usize) {
+            bucket = (bucket + 1) & (self.buckets.len() - 1);
+        }
+        bucket
     }
 
     fn hashed(&self, long: &[u8]) -> Packed {
         [HASHED_KEY.into(), self.hasher.hash_one(long)]
     }
 
-    fn insert(&mut self, key: Packed, long: &[u8], wanted_slot: Option<u32>) -> u32 {
-        let Self { entries, hasher, key_of_slot, long_key_of_slot, free, .. } = self;
-        let is_same =
-            |entry: &(Packed, u32)| entry.0 == key && (long.is_empty() || *long_key_of_slot[entry.1 as usize] == *long);
-        let vacancy = match entries.entry(hash(hasher, key), is_same, |entry| hash(hasher, entry.0)) {
-            Entry::Occupied(entry) => return entry.get().1,
-            Entry::Vacant(vacancy) => vacancy,
-        };
-        let slot = wanted_slot.or_else(|| free.pop()).unwrap_or_else(|| {
-            key_of_slot.push(FREE_SLOT);
-            key_of_slot.len() as u32 - 1
-        });
-        vacancy.insert((key, slot));
-        key_of_slot[slot as usize] = key;
-        if !long.is_empty() {
-            long_key_of_slot.resize_with(key_of_slot.len(), Box::default);
-            long_key_of_slot[slot as usize] = long.into();
+    fn insert(&mut self, key: Packed, long: &[u8]) -> u32 {
+        let bucket = self.bucket_of(key, long);
+        if self.buckets[bucket] != NONE {
+            return self.buckets[bucket];
+        }
+        let slot = self.free.pop().unwrap_or(self.key_of_slot.len() as u32);
+        self.buckets[bucket] = slot;
+        self.store(slot as usize, key, long);
+        if self.key_count() * 3 > self.buckets.len() {
+            self.rebuild();
         }
         slot
+    }
+
+    fn store(&mut self, slot: usize, key: Packed, long: &[u8]) {
+        self.key_of_slot.resize(self.key_of_slot.len().max(slot + 1), FREE_SLOT);
+        self.key_of_slot[slot] = key;
+        if !long.is_empty() {
+            self.long_key_of_slot.resize_with(self.key_of_slot.len(), Box::default);
+            self.long_key_of_slot[slot] = long.into();
+        }
+    }
+
+    fn rebuild(&mut self) {
+        self.buckets = vec![NONE; (self.slot_count() * 3 + 1).next_power_of_two()];
+        for (slot, &key) in (0..).zip(&self.key_of_slot).filter(|(_, key)| **key != FREE_SLOT) {
+            let mut bucket = self.home(key) as usize & (self.buckets.len() - 1);
+            while self.buckets[bucket] != NONE {
+                bucket = (bucket + 1) & (self.buckets.len() - 1);
+            }
+            self.buckets[bucket] = slot;
+        }
     }
 
     /// Frees the slots of dead keys if the table has doubled since it last did, so the cost for each key is constant.
     /// Call it between batches. A dead slot's state must be as good as new, because the next key inherits it.
     pub fn sweep(&mut self, mut is_dead: impl FnMut(u32) -> bool) {
-        if self.entries.len() < FIRST_SWEEP.max(2 * self.kept_by_last_sweep).max(self.slot_count() / 2) {
+        if self.key_count() < FIRST_SWEEP.max(2 * self.kept_by_last_sweep).max(self.slot_count() / 2) {
             return;
         }
-        self.entries.retain(|&mut (_, slot)| {
-            let dead = is_dead(slot);
-            if dead {
-                self.key_of_slot[slot as usize] = FREE_SLOT;
-                self.long_key_of_slot.get_mut(slot as usize).map(std::mem::take);
-                self.free.push(slot);
+        self.free.clear();
+        for (slot, key) in self.key_of_slot.iter_mut().enumerate().rev() {
+            if *key == FREE_SLOT || is_dead(slot as u32) {
+                *key = FREE_SLOT;
+                self.long_key_of_slot.get_mut(slot).map(std::mem::take);
+                self.free.push(slot as u32);
             }
-            !dead
-        });
-        self.free.sort_unstable_by(|a, b| b.cmp(a));
-        self.kept_by_last_sweep = self.entries.len();
+        }
+        self.kept_by_last_sweep = self.key_count();
+        self.rebuild();
     }
 
     /// The slots of the keys whose first parts [`encode`] to `prefix`.
@@ -247,20 +313,15 @@ impl KeyTable {
     fn encoded(&self, slot: usize) -> Option<Vec<u8>> {
         match self.key_of_slot[slot] {
             FREE_SLOT => None,
-            [first, _] if first == u64::from(HASHED_KEY) => Some(self.long_key_of_slot[slot].to_vec()),
+            key if is_long(key) => Some(self.long_key_of_slot[slot].to_vec()),
             key => Some(bytes_of(key).to_vec()),
         }
     }
 
     pub fn bytes(&self) -> usize {
         let long: usize = self.long_key_of_slot.iter().map(|key| size_of_val(key) + key.len()).sum();
-        self.entries.allocation_size() + size_of_val(&*self.key_of_slot) + long
+        size_of_val(&*self.buckets) + size_of_val(&*self.key_of_slot) + long
     }
-}
-
-#[inline(always)]
-fn hash(hasher: &RandomState, key: Packed) -> u64 {
-    hasher.hash_one((key[0], key[1]))
 }
 
 /// Saved as the keys themselves, in slot order, so that nothing saved depends on the hash function.
@@ -274,15 +335,14 @@ impl<'de> Deserialize<'de> for KeyTable {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let keys = Vec::<Option<Vec<u8>>>::deserialize(deserializer)?;
         let mut table = Self { key_of_slot: vec![FREE_SLOT; keys.len()], ..Self::default() };
-        for (slot, key) in (0..).zip(keys) {
+        for (slot, key) in keys.into_iter().enumerate() {
             match key {
-                None => table.free.push(slot),
-                Some(key) if key.len() <= 16 => {
-                    _ = table.insert(split(u128::from_le_bytes(padded(&key))), &[], Some(slot))
-                }
-                Some(key) => _ = table.insert(table.hashed(&key), &key, Some(slot)),
+                None => table.free.push(slot as u32),
+                Some(key) if key.len() <= 16 => table.store(slot, split(u128::from_le_bytes(padded(&key))), &[]),
+                Some(key) => table.store(slot, table.hashed(&key), &key),
             }
         }
+        table.rebuild();
         Ok(table)
     }
 }

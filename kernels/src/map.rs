@@ -12,6 +12,17 @@ pub fn unary<T: Copy, U: Copy + Default>(values: &[T], operation: impl Fn(T) -> 
     out
 }
 
+/// Like [`unary`], and `operation` is also given each value's place.
+#[inline]
+pub fn counted<T: Copy, U>(values: &[T], operation: impl Fn(i64, T) -> U) -> Vec<U> {
+    let mut out = Vec::with_capacity(values.len());
+    vectorised(
+        #[inline(always)]
+        || out.extend(values.iter().enumerate().map(|(place, &value)| operation(place as i64, value))),
+    );
+    out
+}
+
 #[inline]
 pub fn binary<T: Copy, U: Copy + Default>(
     left: Operand<T>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use millrace_core::{Result, bail};
+use millrace_core::{Error, Result, bail};
 
 /// Values from outside the model, which come before its own defaults.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,10 @@ impl Tokens {
             Some((name.to_str()?.strip_prefix(Self::VARIABLE_PREFIX)?.to_owned(), value.into_string().ok()?))
         };
         Self { set: BTreeMap::new(), secret: std::env::vars_os().filter_map(token).collect() }
+    }
+
+    pub fn redact_error(&self, error: Error) -> Error {
+        if let Error::Message(message) = &error { Error::Message(self.redact(message)) } else { error }
     }
 
     /// Puts `@NAME@` back wherever a secret value stands in a message as a word of its own.
@@ -109,9 +113,9 @@ impl<'a> Filler<'a> {
     }
 }
 
-pub fn unfilled(name: &str) -> millrace_core::Error {
+pub fn unfilled(name: &str) -> Error {
     let prefix = Tokens::VARIABLE_PREFIX;
-    millrace_core::Error::new(format_args!(
+    Error::new(format_args!(
         "the token @{name}@ has no value; give --set {name}=VALUE, or set the variable {prefix}{name}"
     ))
 }

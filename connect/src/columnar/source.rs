@@ -111,8 +111,7 @@ impl ArrowSource {
             changes.extend((0..rows).map(change));
         }
         let first = self.rows as i64 + 1;
-        let mut records =
-            Records { deferred, ..Records::new(columns, changes, (first..first + rows as i64).collect()) };
+        let mut records = Records { deferred, ..Records::new(columns, changes, first..first + rows as i64) };
         if !failures.is_empty() {
             records.convert_deferred()?;
             records.set_aside(failures, |_| None);

@@ -131,8 +131,7 @@ pub fn decode(table: &Table, layout: &Layout, reading: &Reading) -> Records {
     };
     let (columns, failures): (Vec<Column>, Vec<Failures>) =
         (0..reading.schema.len()).into_par_iter().map(column).unzip();
-    let mut decoded =
-        Records { bad, ..Records::new(columns, changes, records.iter().map(|record| record.line).collect()) };
+    let mut decoded = Records { bad, ..Records::new(columns, changes, records.iter().map(|record| record.line)) };
     decoded.set_aside(failures.concat(), |row| record_text(&table.text[records[row].bytes.clone()]));
     decoded
 }

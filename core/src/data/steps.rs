@@ -26,6 +26,10 @@ impl Step<'_> {
     pub fn sequence_of(number: i64, is_late: bool) -> i64 {
         number * 2 + i64::from(is_late)
     }
+
+    pub fn number_of(sequence: i64) -> i64 {
+        sequence >> 1
+    }
 }
 
 /// Derived events run breadth first.

@@ -28,6 +28,7 @@ pub struct Timing {
 /// A use of a connector from the registry.
 #[derive(Clone, Debug)]
 pub struct Connection {
+    /// A source's own name, or that of the stream that a sink writes.
     pub name: String,
     pub connector: &'static str,
     pub arguments: Arguments,

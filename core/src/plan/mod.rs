@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use ends::{Connection, Contents, Input, Named, Timing};
-pub use spec::{Changes, Demand, Removal, Shape, Spec, Traits};
+pub use spec::{Changes, Demand, Removal, Shape, Span, Spec, Traits};
 
 use crate::ops::Union;
 use crate::{Error, Result, Schema, bail};
@@ -76,6 +76,36 @@ impl Plan {
         }
         self.nodes[junction.0].inputs.push(rows);
         Ok(())
+    }
+
+    /// Takes out the junctions that ended up with one input. Every [`Stream`] that was given out before is void.
+    pub fn remove_idle_junctions(&mut self) {
+        let is_idle = |node: &Node| {
+            node.spec.kind() == Union.kind() && matches!(node.inputs[..], [only] if *self.shape(only) == node.shape)
+        };
+        let idle: Vec<bool> = self.nodes.iter().map(is_idle).collect();
+        let places: Vec<usize> = idle
+            .iter()
+            .scan(0, |kept, &is_idle| Some(std::mem::replace(kept, *kept + usize::from(!is_idle))))
+            .collect();
+        let origin = |node: usize| {
+            std::iter::successors(Some(node), |&node| idle[node].then(|| self.nodes[node].inputs[0].0)).last()
+        };
+        let moved: Vec<Stream> = (0..idle.len()).map(|node| Stream(places[origin(node).unwrap_or(node)])).collect();
+        let mut is_idle = idle.iter();
+        self.nodes.retain(|_| is_idle.next() == Some(&false));
+        let ends = self
+            .inputs
+            .iter_mut()
+            .map(|input| &mut input.stream)
+            .chain(self.outputs.iter_mut().map(|(stream, _)| stream));
+        let named = self.named.iter_mut().flat_map(|named| [&mut named.stream, &mut named.held]);
+        self.nodes
+            .iter_mut()
+            .flat_map(|node| &mut node.inputs)
+            .chain(ends)
+            .chain(named)
+            .for_each(|stream| *stream = moved[stream.0]);
     }
 
     pub fn shape(&self, stream: Stream) -> &Shape {

@@ -1,5 +1,6 @@
 //! What the planner needs to know of an operator.
 
+use crate::ops::window::Retention;
 use crate::runtime::Operator;
 use crate::{Expr, Result, Schema, bail};
 
@@ -141,6 +142,25 @@ pub enum Removal {
     OldestFirst,
     /// No two rows that are present have the same values in these columns.
     ByKey(Vec<usize>),
+    /// The input is inserts, and the operator lets them go by itself, as a [`Window`](crate::ops::Window) before it would.
+    /// That spares it reading each row twice.
+    After(Span),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    /// In microseconds.
+    Time(i64),
+    Length(usize),
+}
+
+impl std::fmt::Display for Span {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Time(period) => write!(f, "last {}", crate::text::describe_duration(*period)),
+            Self::Length(length) => write!(f, "last {length}"),
+        }
+    }
 }
 
 impl Removal {
@@ -148,8 +168,24 @@ impl Removal {
         if let Self::ByKey(columns) = self { columns } else { &[] }
     }
 
+    pub fn span(&self) -> Option<Span> {
+        if let Self::After(span) = *self { Some(span) } else { None }
+    }
+
+    pub fn period(&self) -> Option<i64> {
+        if let Self::After(Span::Time(period)) = *self { Some(period) } else { None }
+    }
+
     pub fn check(&self, input: &Shape, what: &str) -> Result<()> {
         input.check_columns(self.columns())?;
-        input.check_changes(if *self == Self::Never { Changes::InsertOnly } else { Changes::Unmatched }, what)
+        match *self {
+            Self::After(Span::Time(period)) => Retention::Time(period).check()?,
+            Self::After(Span::Length(length)) => Retention::Length(length).check()?,
+            _ => {}
+        }
+        input.check_changes(
+            if matches!(self, Self::Never | Self::After(_)) { Changes::InsertOnly } else { Changes::Unmatched },
+            what,
+        )
     }
 }

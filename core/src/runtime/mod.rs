@@ -14,6 +14,7 @@ pub use round::{Arrival, OperatorStats, Reject, Round, Rounds};
 use stage::{Shared, Stage};
 use wiring::{Delay, Root};
 
+use crate::data::Step;
 use crate::io::Sink;
 use crate::plan::Demand;
 use crate::state::State;
@@ -79,7 +80,7 @@ impl Engine {
         }
         for (sequence, mut reject) in self.take_rejects() {
             reject.position = places.iter().find_map(|(sequences, positions, origin)| {
-                Some((origin.clone(), positions[sequences.binary_search(&sequence).ok()?]))
+                Some((origin.clone(), Step::number_of(positions[sequences.binary_search(&sequence).ok()?])))
             });
             rejects.push(reject);
         }

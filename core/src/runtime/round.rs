@@ -13,7 +13,7 @@ pub struct Arrival {
     pub input: Stream,
     pub batch: Batch,
     pub origin: Origin,
-    /// The line or row of each event.
+    /// For each event, [`Step::sequence_of`](crate::data::Step::sequence_of) its line or row.
     pub positions: ScalarBuffer<i64>,
 }
 

@@ -3,7 +3,7 @@
 use millrace_kernels::{map, reduce};
 
 use super::reorder::Reorder;
-use crate::data::Step;
+
 use crate::expr::{Conversion, convert_column};
 use crate::io::{BadRecord, Opened, Poll, Records};
 use crate::text::{MAX_TIME, MILLISECOND, SECOND};
@@ -120,8 +120,7 @@ impl Running {
                 *count += rows as u64;
             }
         }
-        let steps = &mut records.batch.steps;
-        steps.sequences = map::unary(&steps.sequences, |position| Step::sequence_of(position, false)).into();
+
         self.bad.append(&mut records.bad);
         if let Some(reorder) = &mut self.reorder {
             reorder.accept(records, &mut self.bad)?;

@@ -194,16 +194,14 @@ impl Sequencer {
         }
         let mut ranks = ranks.into_iter();
         let arrival = |(index, mut batch): (usize, Batch)| {
-            let marks = &batch.steps.sequences;
+            let marks = batch.steps.sequences.clone();
             let sequence = |(mark, rank): (&i64, i64)| Step::sequence_of(first + rank, mark & 1 == 1);
-            let sequences: Vec<i64> = match ranks.len() {
-                0 => marks.iter().zip(0..marks.len() as i64).map(sequence).collect(),
+            batch.steps.sequences = match ranks.len() {
+                0 => map::counted(&marks, |rank, mark| sequence((&mark, rank))).into(),
                 _ => marks.iter().zip(ranks.by_ref()).map(sequence).collect(),
             };
-            let positions = map::unary(marks, |mark| mark >> 1).into();
-            batch.steps.sequences = sequences.into();
             let Feed { input, opened, .. } = &self.feeds[index].feed;
-            Arrival { input: *input, batch, origin: opened.origin.clone(), positions }
+            Arrival { input: *input, batch, origin: opened.origin.clone(), positions: marks }
         };
         parts.into_iter().map(arrival).collect()
     }

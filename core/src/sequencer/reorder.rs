@@ -94,7 +94,7 @@ impl Reorder {
                         text::to_string(&time.into(), &Type::Timestamp)
                     );
                     bad.push(BadRecord {
-                        position: sequences[row] / 2,
+                        position: Step::number_of(sequences[row]),
                         fault: Fault::new("future time", detail),
                         text: None,
                     });
@@ -107,7 +107,8 @@ impl Reorder {
             let latest = *self.latest.insert(self.latest.map_or(time, |latest| latest.max(time)));
             if latest - time > self.lateness {
                 self.worst_lateness = self.worst_lateness.max(latest - time);
-                (times[row], sequences[row]) = (latest - self.lateness, Step::sequence_of(sequences[row] / 2, true));
+                (times[row], sequences[row]) =
+                    (latest - self.lateness, Step::sequence_of(Step::number_of(sequences[row]), true));
             }
             kept.set(row, true);
         }

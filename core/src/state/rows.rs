@@ -4,6 +4,7 @@ use millrace_kernels::{Bits, NONE, compact};
 use serde::{Deserialize, Serialize};
 
 use super::grow;
+use crate::data::ColumnBuilder;
 use crate::{Column, Schema, Value};
 
 /// A short string, with its length or one of these marks in the last byte.
@@ -56,7 +57,10 @@ impl RowStore {
     pub fn append(&mut self, columns: &[Column], count: usize) -> Vec<u32> {
         let reused = count.min(self.free.len());
         let mut rows = Vec::with_capacity(count);
-        rows.extend(self.free.drain(..reused));
+        let (front, back) = self.free.as_slices();
+        rows.extend_from_slice(&front[..reused.min(front.len())]);
+        rows.extend_from_slice(&back[..reused - rows.len()]);
+        self.free.drain(..reused);
         rows.extend(self.capacity..self.capacity + (count - reused) as u32);
         self.write(&rows, columns, self.capacity() + count - reused);
         rows
@@ -83,6 +87,37 @@ impl RowStore {
                     grow(cells, capacity, NULL_CELL);
                     write_strings(cells, long, rows, column);
                 }
+            }
+        }
+    }
+
+    /// Puts each of `incoming` in its row in turn, and gives what each replaced. A row starts out null.
+    pub fn exchange(&mut self, column: usize, rows: &[u32], incoming: &Column, capacity: usize) -> Column {
+        self.capacity = capacity as u32;
+        match &mut self.columns[column] {
+            Cells::Unread => Column::Null,
+            Cells::Words { values, nulls } => {
+                grow(values, capacity, 0);
+                grow(nulls, capacity, true);
+                let (words, valid) = (incoming.words(rows.len()), incoming.validity(rows.len()));
+                let replaced =
+                    rows.iter().zip(&*words).map(|(&row, &word)| std::mem::replace(&mut values[row as usize], word));
+                let was_valid = |at: usize| {
+                    !std::mem::replace(
+                        &mut nulls[rows[at] as usize],
+                        valid.as_ref().is_some_and(|valid| !valid.get(at)),
+                    )
+                };
+                Column::from_words(replaced.collect()).with_validity(Some(Bits::from_fn(rows.len(), was_valid)))
+            }
+            Cells::Strings { cells, long } => {
+                grow(cells, capacity, NULL_CELL);
+                let mut replaced = ColumnBuilder::new(&crate::Type::Blob, rows.len());
+                for (at, &row) in rows.iter().enumerate() {
+                    replaced.push(&string_at(cells, long, row as usize));
+                    put_string(cells, long, row as usize, &incoming.value(at));
+                }
+                replaced.finish()
             }
         }
     }
@@ -117,11 +152,7 @@ impl RowStore {
         match &self.columns[column] {
             Cells::Unread => Value::Null,
             Cells::Words { values, nulls } => values.get(row).copied().filter(|_| nulls.get(row) != Some(&true)).into(),
-            Cells::Strings { cells, long } => match cells.get(row).unwrap_or(&NULL_CELL) {
-                [.., NULL] => Value::Null,
-                [.., LONG] => long[row][..].into(),
-                [text @ .., len] => text[..*len as usize].into(),
-            },
+            Cells::Strings { cells, long } => string_at(cells, long, row),
         }
     }
 
@@ -157,22 +188,34 @@ impl RowStore {
     }
 }
 
+fn string_at<'a>(cells: &'a [Cell], long: &'a [Box<[u8]>], row: usize) -> Value<'a> {
+    match cells.get(row).unwrap_or(&NULL_CELL) {
+        [.., NULL] => Value::Null,
+        [.., LONG] => long[row][..].into(),
+        [text @ .., len] => text[..*len as usize].into(),
+    }
+}
+
+fn put_string(cells: &mut [Cell], long: &mut Vec<Box<[u8]>>, row: usize, value: &Value) {
+    let text = value.bytes();
+    if text.len() >= size_of::<Cell>() {
+        grow(long, cells.len(), Box::default());
+        (long[row], cells[row][15]) = (text.into(), LONG);
+    } else {
+        cells[row][..text.len()].copy_from_slice(text);
+        cells[row][15] = if value.is_null() { NULL } else { text.len() as u8 };
+    }
+}
+
 fn write_strings(cells: &mut [Cell], long: &mut Vec<Box<[u8]>>, rows: &[u32], column: &Column) {
     if let Column::Strings { offsets, data, .. } = column {
-        let (data, capacity): (&[u8], _) = (data, cells.len());
+        let data: &[u8] = data;
         for (&row, ends) in rows.iter().zip(offsets.windows(2)) {
-            let (start, len, cell) = (ends[0] as usize, (ends[1] - ends[0]) as usize, &mut cells[row as usize]);
+            let (row, start, len) = (row as usize, ends[0] as usize, (ends[1] - ends[0]) as usize);
             match data[start..].first_chunk() {
-                _ if len >= size_of::<Cell>() => {
-                    grow(long, capacity, Box::default());
-                    long[row as usize] = data[start..start + len].into();
-                    cell[15] = LONG;
-                    continue;
-                }
-                Some(wide) => *cell = *wide,
-                None => cell[..len].copy_from_slice(&data[start..start + len]),
+                Some(wide) if len < size_of::<Cell>() => (cells[row], cells[row][15]) = (*wide, len as u8),
+                _ => put_string(cells, long, row, &data[start..start + len].into()),
             }
-            cell[15] = len as u8;
         }
     }
     if let Some(valid) = column.validity(rows.len()) {

@@ -38,7 +38,7 @@ fn random_events(rng: &mut Rng, count: usize) -> Vec<Event> {
         let ops = [Op::Insert, Op::Insert, Op::Update, Op::Upsert, Op::Delete, Op::SafeDelete];
         let (op, id) =
             if input == 0 { (Op::Insert, 100 + number as i64) } else { (ops[rng.usize(..ops.len())], rng.i64(0..12)) };
-        // Quarters add up without rounding, so the twin's plain sums are exact too.
+
         let fields =
             [KEYS[rng.usize(..KEYS.len())].into(), rng.i64(-2..9).into(), (f64::from(rng.i8(..)) / 4.0).into()];
         let row =

@@ -7,7 +7,7 @@ use millrace_core::ops::aggregate::{Call, Report};
 use millrace_core::ops::join::{self, Link, Side};
 use millrace_core::ops::window::{Batching, Combination, Distance, Lookback, Resolution, Retention};
 use millrace_core::ops::{Aggregate, Arrange, Boundaries, Boundary, Derive, Join, Keep, Source, Union, Window};
-use millrace_core::plan::{Changes, Removal, Shape};
+use millrace_core::plan::{Changes, Removal, Shape, Span};
 use millrace_core::{Expr, Plan, Registry, Result, Schema, Stream, Type};
 
 pub const ID: usize = 0;
@@ -29,7 +29,7 @@ pub fn schema() -> Schema {
     ])
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Retain {
     pub groups: Vec<usize>,
     pub key: Option<Resolution>,
@@ -48,6 +48,7 @@ pub struct Summarise {
     pub functions: [&'static str; 2],
     pub is_distinct: bool,
     pub boundary: Option<Boundary>,
+    pub span: Option<Span>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +66,8 @@ pub enum Operation {
         keeps: Vec<[bool; 2]>,
         is_by_change: bool,
         is_partitioned: bool,
+        /// How long the join itself keeps the rows of each side.
+        period: Option<i64>,
     },
     Union,
     /// Turns inserts, or deletes, into events.
@@ -121,17 +124,7 @@ impl Model {
         model.add(Operation::Inserts, Vec::new())?;
         model.add(Operation::Changes, Vec::new())?;
         let key = Some(pick(rng, &[Resolution::Strict, Resolution::Follow, Resolution::Loose]));
-        model.add(
-            Operation::Window(Retain {
-                groups: Vec::new(),
-                key,
-                rules: Vec::new(),
-                is_union: false,
-                batch: None,
-                lookback: None,
-            }),
-            vec![1],
-        )?;
+        model.add(Operation::Window(Retain { key, ..Retain::default() }), vec![1])?;
         let size = rng.usize(5..14);
         while model.nodes.len() < size {
             if let Some((operation, inputs)) = model.random_operation(rng) {
@@ -149,6 +142,11 @@ impl Model {
         let is_keyed = |index: &usize| self.nodes[*index].changes <= Changes::Exact && self.nodes[*index].is_unique;
         let (only_inserts, groups) =
             (first.changes == Changes::InsertOnly, pick(rng, &[vec![], vec![KEY], vec![PART], vec![PART, KEY]]));
+        let are_events = |inputs: &[usize]| {
+            inputs
+                .iter()
+                .all(|&input| matches!(self.nodes[input].operation, Operation::Inserts | Operation::Derive { .. }))
+        };
         let mut count = 1;
         let operation = match rng.u8(..12) {
             0 => Operation::Filter(rng.i64(0..5)),
@@ -184,13 +182,19 @@ impl Model {
                     pick(rng, &["sum", "avg", "min", "max", "median", "last"]),
                 ];
                 let is_distinct = matches!(functions[0], "count" | "sum") && rng.bool();
-                Operation::Aggregate(Summarise { groups, report, functions, is_distinct, boundary })
+                let spans = [None, Some(Span::Time(rng.i64(1..9))), Some(Span::Length(rng.usize(1..6)))];
+                let can_slide = are_events(&inputs[..1])
+                    && matches!(report, Report::Groups | Report::Rows)
+                    && !groups.contains(&PART);
+                let span = pick(rng, &spans).filter(|_| can_slide);
+                Operation::Aggregate(Summarise { groups, report, functions, is_distinct, boundary, span })
             }
             8 | 9 if inputs.iter().all(is_keyed) => {
                 let is_by_change = rng.bool();
                 count = if is_by_change { 2 } else { rng.usize(2..4) };
                 let keeps = (1..count).map(|_| [count == 2 && rng.bool(), count == 2 && rng.bool()]).collect();
-                Operation::Join { keeps, is_by_change, is_partitioned: rng.bool() }
+                let period = (!is_by_change && are_events(&inputs[..count])).then(|| rng.i64(1..9));
+                Operation::Join { keeps, is_by_change, is_partitioned: period.is_none() && rng.bool(), period }
             }
             10 if rng.bool() => {
                 count = 2;
@@ -243,12 +247,12 @@ impl Model {
             }
             Operation::Aggregate(summarise) => {
                 is_unique = false;
-                aggregate(plan, streams[0], summarise, removals[0].clone())?
+                aggregate(plan, streams[0], summarise, summarise.span.map_or(removals[0].clone(), Removal::After))?
             }
-            Operation::Join { keeps, is_by_change, is_partitioned } => {
+            Operation::Join { keeps, is_by_change, is_partitioned, period } => {
                 let side = |removal| Side {
                     partition: if *is_partitioned { vec![PART] } else { Vec::new() },
-                    stored: Some(removal),
+                    stored: Some(period.map_or(removal, |period| Removal::After(Span::Time(period)))),
                     is_silent: false,
                 };
                 let links = keeps

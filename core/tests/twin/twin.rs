@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use millrace_core::ops::Boundary;
 use millrace_core::ops::aggregate::Report;
 use millrace_core::ops::window::{Resolution, Retention};
+use millrace_core::plan::Span;
 use millrace_core::{Op, Value};
 
 use crate::model::{ID, KEY, LARGE_FACTOR, Model, Operation, PART, REAL, Retain, Summarise, WHOLE, WIDTH};
@@ -55,6 +56,8 @@ struct State {
     clocks: BTreeMap<Row, Clock>,
     silences: BTreeMap<(usize, Row), (i64, u64)>,
     timers_set: u64,
+    /// For each input of an operator that keeps a window itself.
+    windows: BTreeMap<usize, State>,
 }
 
 impl State {
@@ -226,6 +229,28 @@ impl State {
         out
     }
 
+    /// The changes of an input as a window before the operator would give them.
+    fn through_window(
+        &mut self,
+        input: usize,
+        span: Option<Span>,
+        changes: &Changes,
+        now: i64,
+        is_timer: bool,
+    ) -> Changes {
+        let rule = match span {
+            None => return changes.clone(),
+            Some(Span::Time(period)) => Retention::Time(period),
+            Some(Span::Length(length)) => Retention::Length(length),
+        };
+        self.windows.entry(input).or_default().window(
+            &Retain { rules: vec![rule], ..Retain::default() },
+            changes,
+            now,
+            is_timer,
+        )
+    }
+
     fn summary(&self, summarise: &Summarise, row: &Row) -> Row {
         let group: Vec<&Row> = self.lists[0]
             .iter()
@@ -244,7 +269,9 @@ impl State {
             if summarise.is_distinct && column == WHOLE {
                 numbers.dedup();
             }
-            let (count, sum) = (numbers.len(), numbers.iter().fold(0.0, |sum, number| sum + number));
+            // In fixed point, so that the sum is exact.
+            let (count, scale) = (numbers.len(), 2_f64.powi(96));
+            let sum = numbers.iter().map(|number| (number * scale) as i128).sum::<i128>() as f64 / scale;
             let result = match function {
                 "count" => Some(count as f64),
                 "first" => group.first().and_then(number),
@@ -355,7 +382,7 @@ impl State {
         })
     }
 
-    fn join(&mut self, keeps: &[[bool; 2]], is_partitioned: bool, is_by_change: bool, sides: &[&Changes]) -> Changes {
+    fn join(&mut self, keeps: &[[bool; 2]], is_partitioned: bool, is_by_change: bool, sides: &[Changes]) -> Changes {
         // A joined row counts once, however many of its sides have changed.
         let reached = |this: &Self, op: Op| {
             let mut all = Vec::<Row>::new();
@@ -423,9 +450,18 @@ impl<'a> Twin<'a> {
                         Some(row)
                     }),
                     Operation::Window(retain) => state.window(retain, inputs[0], now, event.is_none()),
-                    Operation::Aggregate(summarise) => state.aggregate(summarise, inputs[0], now, event.is_none()),
-                    Operation::Join { keeps, is_by_change, is_partitioned } => {
-                        state.join(keeps, *is_partitioned, *is_by_change, &inputs)
+                    Operation::Aggregate(summarise) => {
+                        let changes = state.through_window(0, summarise.span, inputs[0], now, event.is_none());
+                        let changes = state.aggregate(summarise, &changes, now, event.is_none());
+                        changes.into_iter().filter(|(op, _)| summarise.span.is_none() || op.adds()).collect()
+                    }
+                    Operation::Join { keeps, is_by_change, is_partitioned, period } => {
+                        let kept = |(side, changes)| {
+                            state.through_window(side, period.map(Span::Time), changes, now, event.is_none())
+                        };
+                        let sides: Vec<Changes> = inputs.into_iter().enumerate().map(kept).collect();
+                        let changes = state.join(keeps, *is_partitioned, *is_by_change, &sides);
+                        changes.into_iter().filter(|(op, _)| period.is_none() || op.adds()).collect()
                     }
                     Operation::Union => inputs.into_iter().flatten().cloned().collect(),
                     Operation::Top(limit) => {

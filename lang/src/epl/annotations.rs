@@ -101,11 +101,9 @@ impl Module<'_> {
             let (input, connection) = (input()?, self.connection(annotation, true)?);
             self.plan.inputs[input].connections.push(connection);
         } else if annotation.is("sink") {
-            let output = (
-                rows.ok_or_else(|| misplaced("a `select`, a schema or a table"))?,
-                self.connection(annotation, false)?,
-            );
-            self.plan.outputs.push(output);
+            let rows = rows.ok_or_else(|| misplaced("a `select`, a schema or a table"))?;
+            let name = self.plan.named.last().map_or(String::new(), |named| named.name.clone());
+            self.plan.outputs.push((rows, Connection { name, ..self.connection(annotation, false)? }));
         }
         Ok(())
     }

@@ -144,7 +144,7 @@ pub fn join(
         }
         join.condition = (!conditions.is_empty()).then(|| Expr::and(placement.place_all(&conditions)?)).transpose()?;
         let inputs: Vec<Stream> = order.iter().map(|&side| flows[side].stream).collect();
-        Ok(Flow { stream: plan.add(join, &inputs)?, placement, identity, oldest_first_by: None })
+        Ok(Flow { stream: plan.add(join, &inputs)?, placement, identity, oldest_first_by: None, span: None })
     };
     let flow = build(plan, &mut flows).at(from[0].stream.at)?;
     let [facts, lookups] = [true, false].map(|is_fact| {

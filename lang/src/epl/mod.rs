@@ -57,6 +57,7 @@ pub(crate) fn load(text: ModelText, environment: Environment) -> Parsed<Plan> {
         plan.named.iter_mut().for_each(|named| named.is_result = unread.contains(&named.stream));
     }
     plan.needs_event_time = true;
+    plan.remove_idle_junctions();
     Ok(plan)
 }
 

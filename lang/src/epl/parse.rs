@@ -268,6 +268,12 @@ impl Parser {
 
     fn split(&mut self) -> Parsed<Body> {
         let from = self.joined_stream([false; 2])?;
+        let is_action = |alias: &&Name| {
+            ["set", "merge", "update", "delete"].iter().any(|word| alias.text.eq_ignore_ascii_case(word))
+        };
+        if let Some(action) = from.alias.as_ref().filter(is_action) {
+            return Err(unsupported(action.at, format_args!("`on ... {}`", action.text)));
+        }
         if let Some(view) = from.views.first() {
             return Err(error_at(view.name.at, "the stream after `on` cannot have a window"));
         }

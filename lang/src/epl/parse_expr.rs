@@ -331,7 +331,9 @@ impl Parser {
                 return Err(unsupported(at, "sub-queries"));
             }
             _ if self.sees("new") && self.sees_at(1, "{") => return Err(unsupported(at, "`new`")),
-            _ if !self.sees_plain_name() => return Err(self.expected("an expression")),
+            _ if !(self.sees_plain_name() || (self.sees("left") || self.sees("right")) && self.sees_at(1, "(")) => {
+                return Err(self.expected("an expression"));
+            }
             _ => {
                 let name = self.advance().text;
                 if self.sees("=>") || self.sees("->") {

@@ -149,13 +149,22 @@ pub fn select(
         && select.insert.as_ref().is_none_or(|insert| insert.selector == Selector::Inserts);
     let is_plain = |call: &PendingCall| call.call.coverage == Coverage::Present;
     let group = clauses.group.clone();
+    let is_by_keys = report == Some(Report::Groups) && clauses.late().all(|expr| reads_only_keys(&scope, expr, &group));
+    let is_pure =
+        scope.calls().flat_map(|(_, call)| call.exprs()).chain(&group).chain(&clauses.condition).all(Expr::is_pure);
+    let slides = inputs.len() == 1 && only_inserts && is_pure && (is_by_keys || report == Some(Report::Rows));
+    // A row that does not reach the aggregate must still take its place in a length window.
+    let drops_rows = clauses.condition.is_some()
+        || scope.calls().flat_map(|(_, call)| call.exprs()).chain(&group).any(Expr::can_fail);
     let needs = Needs {
-        identity: inputs.len() > 1 || scope.calls().any(|(_, call)| call.call.function.is_ordered && is_plain(call)),
+        identity: scope.calls().any(|(_, call)| call.call.function.is_ordered && is_plain(call)),
         only_batch_ends: inputs.len() == 1
             && only_inserts
-            && report == Some(Report::Groups)
-            && scope.calls().all(|(_, call)| is_plain(call))
-            && clauses.late().all(|expr| reads_only_keys(&scope, expr, &group)),
+            && is_by_keys
+            && scope.calls().all(|(_, call)| is_plain(call)),
+        keeps_time: slides || inputs.len() > 1 && only_inserts && report.is_none(),
+        keeps_length: slides && !drops_rows,
+        is_joined: inputs.len() > 1,
     };
     // With no window, `where` is the stream's filter, so `prior` sees only the events that pass.
     let reads_only_fields =

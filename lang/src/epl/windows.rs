@@ -4,7 +4,7 @@ use millrace_core::data::order::SortKey;
 use millrace_core::expr::Conversion;
 use millrace_core::ops::window::{Batching, Combination, Distance, Lookback, Retention};
 use millrace_core::ops::{Boundaries, Boundary, Keep, Number, Window};
-use millrace_core::plan::{Changes, Removal};
+use millrace_core::plan::{Changes, Removal, Span};
 use millrace_core::{Error, Expr, Plan, Result, Stream, Type, text};
 
 use super::ast::{Form, FromItem, Node, View};
@@ -45,12 +45,15 @@ pub struct Flow {
     pub identity: Vec<usize>,
     /// If the rows of a group leave in the order they came: what groups them.
     pub oldest_first_by: Option<Vec<Expr>>,
+    /// Its window, if the aggregate or join that follows is to keep that itself.
+    pub span: Option<Span>,
 }
 
 impl Flow {
     /// How deletes are matched by an operator that keeps the rows of each of `keys` apart.
     pub fn removal(&self, plan: &Plan, keys: &[Expr]) -> Removal {
         match &self.oldest_first_by {
+            _ if let Some(span) = self.span => Removal::After(span),
             _ if plan.shape(self.stream).changes == Changes::InsertOnly => Removal::Never,
             Some(groups) if groups.iter().all(|group| keys.contains(group)) => Removal::OldestFirst,
             _ => Removal::ByKey(self.identity.clone()),
@@ -74,8 +77,12 @@ impl Flow {
 #[derive(Clone, Copy)]
 pub struct Needs {
     pub identity: bool,
+    pub is_joined: bool,
     /// An aggregate that keeps no rows can stand in for a lone batch window.
     pub only_batch_ends: bool,
+    /// Whether the operator that follows can keep a lone time window itself, and a lone length window.
+    pub keeps_time: bool,
+    pub keeps_length: bool,
 }
 
 /// Builds the operators of one side.
@@ -96,6 +103,7 @@ impl<'a, 'b> SideBuilder<'a, 'b> {
             placement: Placement::of_side(&scope.sides[side]),
             identity: Vec::new(),
             oldest_first_by: None,
+            span: None,
         };
         Self { plan, scope, side, flow, window: Window::default(), groups: Vec::new(), boundaries: None }
     }
@@ -127,7 +135,13 @@ impl<'a, 'b> SideBuilder<'a, 'b> {
                 "`prev` looks into a window that has an order, such as #length(3); `prior` needs none",
             ));
         }
-        if item.views.is_empty() {
+        self.flow.span = match self.window.rules[..] {
+            _ if item.views.len() > 1 || !lookbacks.is_empty() => None,
+            [Retention::Time(period)] if needs.keeps_time && period > 0 => Some(Span::Time(period)),
+            [Retention::Length(length)] if needs.keeps_length && length > 0 => Some(Span::Length(length)),
+            _ => None,
+        };
+        if item.views.is_empty() || self.flow.span.is_some() {
             return Ok((self.flow, false));
         }
         let is_fused =
@@ -139,7 +153,7 @@ impl<'a, 'b> SideBuilder<'a, 'b> {
     fn add_window(&mut self, lookbacks: Vec<(usize, Lookback)>, needs: Needs, is_fused: bool) -> Result<()> {
         let is_oldest_first = self.window.rules.iter().all(Retention::is_oldest_first);
         self.flow.oldest_first_by = is_oldest_first.then(|| self.groups.clone());
-        if needs.identity && !is_fused {
+        if !is_fused && (needs.identity || needs.is_joined && self.flow.oldest_first_by != Some(Vec::new())) {
             self.flow.identity = vec![self.plan.schema(self.flow.stream).len()];
             self.flow.stream =
                 self.plan.add(Number { name: "arrival".into(), ..Number::default() }, &[self.flow.stream])?;

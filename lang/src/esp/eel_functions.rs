@@ -36,7 +36,7 @@ const OF_NUMBERS: [(&str, &str); 11] = [
 
 const OTHERS: [&str; 8] = ["isnull", "isblank", "instr", "match_string", "today", "guid", "formatdate", "parameter"];
 
-const AGGREGATES: [&str; 25] = [
+const AGGREGATES: [&str; 26] = [
     "ESP_aSum",
     "ESP_aMax",
     "ESP_aMin",
@@ -62,6 +62,7 @@ const AGGREGATES: [&str; 25] = [
     "ESP_aLastNonDelete",
     "ESP_aLastOpcode",
     "ESP_aCountOpcodes",
+    "ESP_aGUID",
 ];
 
 /// As numbers they count from 1.
@@ -167,7 +168,7 @@ impl Eel<'_> {
         }
         let lowercase = spelled["ESP_a".len()..].to_lowercase();
         let (name, is_timed) = lowercase.strip_suffix("timed").map_or((&*lowercase, false), |name| (name, true));
-        if name != "guid" && !AGGREGATES.iter().any(|known| known.eq_ignore_ascii_case(spelled)) {
+        if !AGGREGATES.iter().any(|known| known.eq_ignore_ascii_case(spelled)) {
             return Err(Error::unknown("aggregate function", spelled, AGGREGATES));
         }
         let period = is_timed.then(|| constant(args.pop(), &Type::Double, "number of seconds")).transpose()?;

@@ -16,7 +16,7 @@ use std::path::Path;
 use flow::Flow;
 use millrace_core::expr::Comparison;
 use millrace_core::ops::{Keep, Source};
-use millrace_core::plan::{Changes, Contents, Shape};
+use millrace_core::plan::{Changes, Connection, Contents, Shape};
 use millrace_core::{Error, Expr, Plan, Result, Stream, Type};
 use windows::{Inlet, WindowBuilder};
 use xml::{Element, Text};
@@ -232,7 +232,10 @@ impl Project<'_> {
                 Some((connection, true)) => {
                     self.plan.inputs.last_mut().expect("a source is an input").connections.push(connection)
                 }
-                Some((connection, false)) => self.plan.outputs.push((stream, connection)),
+                Some((connection, false)) => self
+                    .plan
+                    .outputs
+                    .push((stream, Connection { name: window.required("name")?.value.clone(), ..connection })),
                 None => {}
             }
         }

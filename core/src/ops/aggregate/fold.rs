@@ -68,6 +68,8 @@ pub struct Run<'a> {
     pub(super) batch: &'a Batch,
     pub(super) serials: &'a [i64],
     pub(super) instructions: &'a [Instruction],
+    /// The slot of each row, if every row is to be added.
+    pub(super) added: &'a [u32],
     pub(super) reads: usize,
     pub(super) slots: usize,
 }
@@ -119,7 +121,7 @@ impl Gate {
         }
         let value = inputs.value(0, row).into_owned();
         let count = self.counts.remove(&value).unwrap_or(0);
-        let now = if action == Action::Add { count + 1 } else { count.saturating_sub(1) };
+        let now = if action == Action::Remove { count.saturating_sub(1) } else { count + 1 };
         if now > 0 {
             self.counts.insert(value, now);
         }
@@ -150,6 +152,12 @@ fn inputs<'a>(call: &'a Call, run: &Run<'a>) -> Inputs<'a> {
     Inputs { batch: run.batch, args: &call.args, words: [words(0), words(1)], serials: run.serials }
 }
 
+#[cold]
+fn fail(fault: Fault, results: &mut ColumnBuilder, failures: &mut Failures) {
+    failures.push((results.rows() as u32, fault));
+    results.push_null();
+}
+
 impl<F: Fold> Accumulator for Folding<F> {
     fn run(&mut self, run: &Run, failures: &mut Failures) -> Column {
         let Self { fold, call, returns, state: (cells, gates) } = self;
@@ -159,31 +167,47 @@ impl<F: Fold> Accumulator for Folding<F> {
         let (inputs, counted) = (inputs(call, run), counted_rows(call, run.batch));
         let is_plain = counted.is_none() && !is_gated;
         let mut results = ColumnBuilder::new(returns, run.reads);
-        for &Instruction { action, slot, row } in run.instructions {
-            let (cell, row) = (&mut cells[slot as usize], row as usize);
-            if !is_plain && matches!(action, Action::Add | Action::Remove) {
-                if counted.as_ref().is_some_and(|counted| !counted.get(row)) {
-                    continue;
-                }
-                match gates.get_mut(slot as usize).map_or(Passage::Open, |gate| gate.pass(call, action, &inputs, row)) {
-                    Passage::Blocked => continue,
+        let cells = &mut cells[..];
+        let mut read = |cell: &F::Cell| match fold.read(cell) {
+            Ok(value) => results.push(&value),
+            Err(fault) => fail(fault, &mut results, failures),
+        };
+        if is_plain {
+            run.added.iter().enumerate().for_each(|(row, &slot)| fold.add(&mut cells[slot as usize], &inputs, row));
+        }
+        let unplain = if is_plain { &[] } else { run.added };
+        let adds = (0..).zip(unplain).map(|(row, &slot)| Instruction { action: Action::Add, slot, row });
+        let mut admits = |action: Action, slot: u32, row: usize, cell: &mut F::Cell| {
+            let gate = gates.get_mut(slot as usize);
+            match action {
+                Action::Read => return true,
+                Action::Reset => gate.into_iter().for_each(|gate| *gate = Gate::default()),
+                _ if counted.as_ref().is_some_and(|counted| !counted.get(row)) => return false,
+                _ => match gate.map_or(Passage::Open, |gate| gate.pass(call, action, &inputs, row)) {
+                    Passage::Blocked => return false,
                     Passage::Afresh => *cell = F::Cell::default(),
                     Passage::Open => {}
-                }
-            }
-            match action {
-                Action::Add => fold.add(cell, &inputs, row),
-                Action::Remove => fold.remove(cell, &inputs, row),
-                Action::Read => match fold.read(cell) {
-                    Ok(value) => results.push(&value),
-                    Err(fault) => {
-                        failures.push((results.rows() as u32, fault));
-                        results.push_null();
-                    }
                 },
-                Action::Reset => {
-                    *cell = F::Cell::default();
-                    gates.get_mut(slot as usize).map(std::mem::take);
+            }
+            true
+        };
+        let instructions: Cow<[Instruction]> =
+            if unplain.is_empty() { run.instructions.into() } else { adds.collect() };
+        for &Instruction { action, slot, row } in &*instructions {
+            let (cell, row) = (&mut cells[slot as usize], row as usize);
+            let is_admitted = is_plain || admits(action, slot, row, cell);
+            if action == Action::Remove {
+                if is_admitted {
+                    fold.remove(cell, &inputs, row);
+                }
+            } else if action == Action::Reset {
+                *cell = F::Cell::default();
+            } else {
+                if action != Action::Read && is_admitted {
+                    fold.add(cell, &inputs, row);
+                }
+                if action != Action::Add {
+                    read(cell);
                 }
             }
         }

@@ -52,7 +52,7 @@ fn extreme(setup: &Setup, is_greatest: bool) -> Built {
     let ranking = ranking(setup, is_greatest);
     match setup.removal {
         Removal::Never if setup.types[0].is_word() => accumulator(Extreme(ranking), setup),
-        Removal::OldestFirst if setup.types[0].is_word() && !setup.call.is_distinct => {
+        Removal::OldestFirst | Removal::After(_) if setup.types[0].is_word() && !setup.call.is_distinct => {
             accumulator(SlidingExtreme(ranking), setup)
         }
         _ => accumulator(AnyExtreme { ranking, only_grows: only_grows(setup) }, setup),

@@ -1,8 +1,11 @@
 use millrace_kernels::{NONE, compact};
 use serde::{Deserialize, Serialize};
 
+use super::fold::Run;
 use super::program::{Action, Compiler, Groups, Instruction, Program};
+use super::sliding::Sliding;
 use super::{Accumulator, Aggregate, Coverage, Report, Setup};
+use crate::data::{Step, Steps};
 use crate::plan::{Demand, Removal, Shape};
 use crate::runtime::{Context, Operator};
 use crate::state::{Key, RowStore, SlotTable, State, grow};
@@ -41,13 +44,16 @@ pub(super) struct Grouping {
     partition_key: Key,
     identity: Option<Key>,
     wanted: Demand,
+    is_key: Vec<bool>,
+    is_argument: Vec<bool>,
     resets_when_empty: bool,
 
     slots: SlotTable,
     partitions: SlotTable,
     groups: Groups,
-    /// The keys of each slot, for [`Report::Batches`].
+    /// The keys of each slot, if a group can be reported when none of its rows is in the batch.
     keys: RowStore,
+    sliding: Sliding,
     serials: Serials,
     accumulators: Vec<Box<dyn Accumulator>>,
     program: Program,
@@ -62,6 +68,10 @@ impl Grouping {
             let returns = call.function.result_type(&types).expect("the plan has checked each call");
             (call.function.build)(&Setup { call, types, returns, removal })
         };
+        let is_key = Demand::nothing(schema.len()).with_columns(&spec.keys()).columns;
+        let is_argument = Demand::nothing(schema.len())
+            .with_columns(spec.calls.iter().flat_map(|call| call.args.iter().chain(&call.filter)))
+            .columns;
         Self {
             key: Key::new(schema, &[&spec.keys()]),
             partition_key: Key::new(schema, &[&spec.partition]),
@@ -72,7 +82,10 @@ impl Grouping {
             slots: SlotTable::default(),
             partitions: SlotTable::default(),
             groups: Groups::default(),
-            keys: RowStore::new(schema, &Demand::nothing(schema.len()).with_columns(&spec.keys()).columns),
+            keys: RowStore::new(schema, &is_key),
+            sliding: Sliding::new(RowStore::new(schema, &is_argument)),
+            is_key,
+            is_argument,
             serials: Serials::default(),
             accumulators: spec.calls.iter().map(accumulator).collect(),
             program: Program::default(),
@@ -90,38 +103,43 @@ impl Grouping {
 
     /// The input's columns and the steps of the rows that the program reads.
     fn frame(&mut self, batch: Batch, slots: &[u32]) -> Batch {
-        let Program { changes, rows, slots: read_slots, first_rows, .. } = &self.program;
-        let (width, changes) = (batch.columns.len(), Batch::packed(changes.clone()));
-        if self.spec.report == Report::Batches {
+        let Program { changes, rows, slots: read_slots, first_rows, timer_steps, .. } = &self.program;
+        let changes = Batch::packed(changes.clone());
+        if self.spec.report == Report::Batches
+            || self.spec.report == Report::Groups && self.spec.removal.span().is_some()
+        {
             if !first_rows.is_empty() {
-                let keys =
-                    batch.pruned(&Demand::nothing(width).with_columns(&self.spec.keys()).columns).take(first_rows);
-                self.keys.write(&compact::gather(slots, first_rows), &keys.columns, self.slots.slot_count());
+                let key =
+                    |(column, &is_key): (&Column, &bool)| if is_key { column.take(first_rows) } else { Column::Null };
+                let keys: Vec<Column> = batch.columns.iter().zip(&self.is_key).map(key).collect();
+                self.keys.write(&compact::gather(slots, first_rows), &keys, self.slots.slot_count());
             }
-            let columns = (0..width).map(|column| self.keys.read(column, read_slots)).collect();
-            return Batch { columns, changes, steps: batch.steps.take(rows) };
+            let columns = (0..self.is_key.len()).map(|column| self.keys.read(column, read_slots)).collect();
+            let timers = Steps::new(timer_steps.clone(), vec![Step::TIMER; timer_steps.len()]);
+            return Batch { columns, changes, steps: Steps::concat([&batch.steps, &timers]).take(rows) };
         }
         let batch = Batch { changes: None, ..batch.pruned(&self.wanted.columns) };
-        let is_whole = rows.len() == batch.len() && rows.iter().zip(0..).all(|(&row, at)| row == at);
+        let is_whole =
+            rows.len() == batch.len() && rows.iter().zip(0..).fold(true, |all, (&row, at)| all & (row == at));
         Batch { changes, ..if is_whole { batch } else { batch.take(rows) } }
     }
-}
 
-impl Operator for Grouping {
-    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
+    /// Rows of its own window that are due by `now` leave too.
+    fn run(&mut self, batch: Batch, now: i64, context: &mut Context) -> Result<()> {
         self.sweep();
-        let slots = self.slots.slots(&self.key.of(&batch));
+        let (slots, report) = (self.slots.slots(&self.key.of(&batch)), self.spec.report);
         grow(&mut self.groups.sizes, self.slots.slot_count(), 0);
-        let partitions = if self.spec.report == Report::Batches {
-            self.partitions.slots(&self.partition_key.of(&batch))
-        } else {
-            Vec::new()
-        };
+        let partitions =
+            if report == Report::Batches { self.partitions.slots(&self.partition_key.of(&batch)) } else { Vec::new() };
         let serials = self.identity.as_ref().map_or(Vec::new(), |identity| self.serials.of(identity, &batch));
+        let turnover =
+            self.spec.removal.span().map(|span| self.sliding.turn(span, &batch, slots.clone(), &self.is_argument, now));
+        let (changes, slots) =
+            turnover.as_ref().map_or((&batch, &slots), |turnover| (&turnover.batch, &turnover.slots));
         self.program.clear();
         let mut compiler = Compiler {
-            batch: &batch,
-            slots: &slots,
+            batch: changes,
+            slots,
             groups: &mut self.groups,
             program: &mut self.program,
             wants_deletes: self.wanted.deletes,
@@ -129,27 +147,58 @@ impl Operator for Grouping {
             resets_when_empty: self.resets_when_empty,
             is_grouped: !self.spec.group.is_empty(),
         };
-        compiler.compile(self.spec.report, &partitions);
+        match &turnover {
+            Some(turnover) => compiler.compile_sliding(report, &batch.steps.times, &turnover.dues),
+            None => compiler.compile(report, &partitions),
+        }
 
-        let (mut failures, Program { instructions, rows, .. }) = (Vec::new(), &self.program);
-        let run = super::fold::Run {
-            batch: &batch,
+        let (mut failures, Program { instructions, rows, only_adds, .. }) = (Vec::new(), &self.program);
+        let added = if *only_adds { &slots[..] } else { &[] };
+        let run = Run {
+            batch: changes,
             serials: &serials,
             instructions,
+            added,
             reads: rows.len(),
             slots: self.slots.slot_count(),
         };
         let results: Vec<Column> =
             self.accumulators.iter_mut().map(|accumulator| accumulator.run(&run, &mut failures)).collect();
-        let mut output = self.frame(batch, &slots);
+        let mut output = self.frame(batch, slots);
         output.columns.extend(results);
         let output = context.without_failures(output, failures);
         context.emit(output)
     }
+}
+
+impl Operator for Grouping {
+    fn process(&mut self, mut batch: Batch, context: &mut Context) -> Result<()> {
+        if self.spec.removal.period().is_some() {
+            batch = context.without_late(batch);
+        }
+        batch.steps.times.last().copied().map_or(Ok(()), |now| self.run(batch, now, context))
+    }
+
+    fn advance(&mut self, context: &mut Context) -> Result<()> {
+        if self.next_due() > context.horizon.until {
+            return Ok(());
+        }
+        self.run(Batch::empty(self.is_key.len()), context.horizon.until, context)
+    }
+
+    fn next_due(&self) -> i64 {
+        self.sliding.next_due()
+    }
 
     fn state(&mut self) -> Vec<&mut dyn State> {
-        let own: [&mut dyn State; _] =
-            [&mut self.slots, &mut self.partitions, &mut self.groups, &mut self.keys, &mut self.serials];
+        let own: [&mut dyn State; _] = [
+            &mut self.slots,
+            &mut self.partitions,
+            &mut self.groups,
+            &mut self.keys,
+            &mut self.serials,
+            &mut self.sliding,
+        ];
         own.into_iter().chain(self.accumulators.iter_mut().map(|accumulator| accumulator.state())).collect()
     }
 
@@ -162,6 +211,7 @@ impl Operator for Grouping {
         groups
             + tables
             + self.keys.bytes()
+            + self.sliding.bytes()
             + self.accumulators.iter().map(|accumulator| accumulator.bytes()).sum::<usize>()
     }
 
@@ -179,7 +229,8 @@ impl Operator for Grouping {
             .into_iter()
             .for_each(|slot| self.serials.of_slot[slot as usize] = 0);
         let batch = Batch::empty(self.wanted.columns.len());
-        let run = super::fold::Run {
+        let run = Run {
+            added: &[],
             batch: &batch,
             serials: &[],
             instructions: &instructions,

@@ -9,6 +9,7 @@ mod numeric;
 mod ordered;
 mod program;
 mod sequence;
+mod sliding;
 
 use std::sync::Arc;
 
@@ -117,6 +118,7 @@ pub struct Aggregate {
     pub group: Vec<usize>,
     pub calls: Vec<Call>,
     pub report: Report,
+    /// With [`Removal::After`] it emits only inserts, and each step of its input must be one row.
     pub removal: Removal,
     /// Every step starts from nothing.
     pub restarts_each_step: bool,
@@ -159,7 +161,11 @@ impl Spec for Aggregate {
         if self.calls.iter().any(|call| call.is_distinct && (call.args.len() != 1 || call.function.is_ordered)) {
             bail!("`distinct` needs an aggregate of one value, whose order does not matter");
         }
+        if self.removal.span().is_some() && (self.report == Report::EachChange || !self.partition.is_empty()) {
+            bail!("an aggregate with a window of its own reports groups or rows, and has no partition");
+        }
         let changes = match self.report {
+            _ if self.removal.span().is_some() => Changes::InsertOnly,
             Report::Batches => Changes::InsertOnly,
             Report::Rows if input.changes == Changes::InsertOnly => Changes::InsertOnly,
             Report::Groups | Report::Rows => Changes::Unmatched,
@@ -187,7 +193,8 @@ impl Spec for Aggregate {
             Report::EachChange => "change",
             Report::Batches => "batch",
         };
-        format!("{}{}, for each {report}", calls.join(", "), super::by(inputs[0], &[&self.keys()]))
+        let span = self.removal.span().map_or(String::new(), |span| format!(" of the {span}"));
+        format!("{}{span}{}, for each {report}", calls.join(", "), super::by(inputs[0], &[&self.keys()]))
     }
 
     fn traits(&self, _: &[&Shape]) -> Traits {
@@ -195,7 +202,8 @@ impl Spec for Aggregate {
         let keeps_values = self.calls.iter().any(|call| call.function.keeps_values || call.is_distinct);
         let unbounded =
             if keeps_values { Some("every value") } else { (!self.group.is_empty()).then_some("every group") };
-        let uses_clock = self.calls.iter().any(|call| matches!(call.coverage, Coverage::Timed(_)));
+        let uses_clock = self.removal.period().is_some()
+            || self.calls.iter().any(|call| matches!(call.coverage, Coverage::Timed(_)));
         Traits { uses_clock, unbounded: unbounded.filter(|_| only_grows), ..Traits::default() }
     }
 }

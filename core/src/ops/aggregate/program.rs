@@ -14,6 +14,8 @@ pub enum Action {
     Remove,
     /// Gives the value for the next output row.
     Read,
+    /// `Add`, then `Read`.
+    AddAndRead,
     Reset,
 }
 
@@ -36,12 +38,17 @@ pub(super) struct Groups {
 #[derive(Default)]
 pub(super) struct Program {
     pub instructions: Vec<Instruction>,
-    /// For each `Read`: the change to emit, and the input row that gives its step and its other columns.
+    /// Whether every row of the batch is added, and nothing else happens. Then there are no instructions.
+    pub only_adds: bool,
+    /// The time of each step that expiry causes. In `rows` they follow the rows that arrive.
+    pub timer_steps: Vec<i64>,
+    /// For each `Read`: the change to emit (none at all if they are inserts), and the input row that gives its step
+    /// and its other columns.
     pub changes: Vec<Change>,
     pub rows: Vec<u32>,
-    /// For each `Read` of [`Report::Batches`], whose keys are stored and not in the input.
+    /// For each `Read`, if keys are stored and not taken from the input.
     pub slots: Vec<u32>,
-    /// For [`Report::Batches`]: the rows whose keys must be stored.
+    /// The rows whose keys must be stored.
     pub first_rows: Vec<u32>,
     /// The groups of the current step, each with its first row, and by slot whether it is among them.
     touched: Vec<(u32, u32)>,
@@ -63,6 +70,8 @@ pub(super) struct Compiler<'a> {
 impl Program {
     pub fn clear(&mut self) {
         self.instructions.clear();
+        self.only_adds = false;
+        self.timer_steps.clear();
         self.changes.clear();
         self.rows.clear();
         self.slots.clear();
@@ -76,11 +85,106 @@ impl Compiler<'_> {
         let batch = self.batch;
         grow(&mut self.program.is_touched, self.groups.sizes.len(), false);
         match report {
+            Report::Groups | Report::Rows if self.is_row_by_row() => self.add_and_read_each(),
+            Report::Batches if batch.changes.is_none() => self.add_all_to_batches(partitions),
             Report::Groups => batch.steps.ranges().for_each(|step| self.step_by_group(step)),
             Report::Rows => batch.steps.ranges().for_each(|step| self.step_by_row(step)),
             Report::EachChange => (0..batch.len()).for_each(|row| self.each_change(row)),
             Report::Batches => self.batches(partitions),
         }
+    }
+
+    /// Whether each step is one insert, which gives one row.
+    fn is_row_by_row(&self) -> bool {
+        let is_plain = self.batch.changes.is_none() && !self.restarts_each_step && !self.wants_deletes;
+        is_plain && self.batch.steps.sequences.windows(2).fold(true, |differ, pair| differ & (pair[0] != pair[1]))
+    }
+
+    fn add_and_read_each(&mut self) {
+        self.slots.iter().for_each(|&slot| self.groups.sizes[slot as usize] += 1);
+        let instruction = |(row, &slot): (u32, &u32)| Instruction { action: Action::AddAndRead, slot, row };
+        self.program.instructions.extend((0..self.slots.len() as u32).zip(self.slots).map(instruction));
+        self.program.rows.extend(0..self.slots.len() as u32);
+    }
+
+    fn add_all_to_batches(&mut self, partitions: &[u32]) {
+        let (first_rows, sizes, mut count) = (&mut self.program.first_rows, &mut self.groups.sizes[..], 0);
+        first_rows.resize(self.slots.len(), 0);
+        for (row, &slot) in (0..).zip(self.slots) {
+            first_rows[count] = row;
+            count += usize::from(sizes[slot as usize] == 0);
+            sizes[slot as usize] += 1;
+        }
+        first_rows.truncate(count);
+        for &row in &*first_rows {
+            self.groups.closed.remove(self.slots[row as usize]);
+            self.groups.open.push(partitions[row as usize], self.slots[row as usize]);
+        }
+        self.program.only_adds = true;
+    }
+
+    /// The batch has the rows that arrive, at `times`, and then those that leave: each at its time in `dues`, or if
+    /// there are none, with one of the last to arrive.
+    pub fn compile_sliding(&mut self, report: Report, times: &[i64], dues: &[i64]) {
+        grow(&mut self.program.is_touched, self.groups.sizes.len(), false);
+        let (arrivals, mut expired) = (times.len(), 0);
+        let unopposed = if dues.is_empty() { 2 * arrivals - self.slots.len() } else { arrivals };
+        for (row, &now) in times.iter().chain(&[i64::MAX]).enumerate() {
+            while dues.get(expired).is_some_and(|&due| due <= now) {
+                if report == Report::Rows {
+                    self.leave(arrivals + expired);
+                    expired += 1;
+                    continue;
+                }
+                let count = dues[expired..].iter().take_while(|&&due| due == dues[expired]).count();
+                self.program.timer_steps.push(dues[expired]);
+                self.slide_groups(
+                    0..0,
+                    arrivals + expired..arrivals + expired + count,
+                    arrivals + self.program.timer_steps.len() - 1,
+                );
+                expired += count;
+            }
+            let leaving = row.checked_sub(unopposed).map_or(0..0, |ousted| arrivals + ousted..arrivals + ousted + 1);
+            match report {
+                _ if row == arrivals => {}
+                Report::Rows if leaving.is_empty() => {
+                    self.groups.sizes[self.slots[row] as usize] += 1;
+                    self.push(Action::AddAndRead, self.slots[row], row);
+                }
+                Report::Rows => {
+                    self.apply(row, Action::Add);
+                    self.leave(leaving.start);
+                    self.push(Action::Read, self.slots[row], row);
+                }
+                _ => self.slide_groups(row..row + 1, leaving, row),
+            }
+        }
+        self.program.rows.extend(0..if report == Report::Rows { arrivals as u32 } else { 0 });
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, row: usize) {
+        self.apply(row, Action::Remove);
+        self.settle(self.slots[row], row);
+    }
+
+    #[inline]
+    fn slide_groups(&mut self, arriving: Range<usize>, leaving: Range<usize>, cause: usize) {
+        for row in arriving.clone() {
+            if self.groups.sizes[self.slots[row] as usize] == 0 {
+                self.program.first_rows.push(row as u32);
+            }
+            self.apply(row, Action::Add);
+        }
+        leaving.clone().for_each(|row| self.apply(row, Action::Remove));
+        for row in arriving.clone().chain(leaving.clone()) {
+            if !std::mem::replace(&mut self.program.is_touched[self.slots[row] as usize], true) {
+                self.read_stored(self.slots[row], cause);
+                self.settle(self.slots[row], row);
+            }
+        }
+        arriving.chain(leaving).for_each(|row| self.program.is_touched[self.slots[row] as usize] = false);
     }
 
     #[inline(always)]

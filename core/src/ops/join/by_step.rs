@@ -71,11 +71,14 @@ impl Joining {
     pub(super) fn run_by_step(&mut self, order: &[u32], context: &mut Context) -> Result<()> {
         let is_pair = self.sides.len() == 2;
         let second_start = self.sides[1].arrivals.first_step;
-        let mut start = 0;
+        let (mut start, mut next_due) = (0, i64::MIN);
         while start < order.len() {
             let end =
                 (start + 1..order.len()).find(|&end| !self.steps.are_same(order[start] as usize, order[end] as usize));
             let step = &order[start..end.unwrap_or(order.len())];
+            if self.steps.times[step[0] as usize] >= next_due {
+                next_due = self.expire(self.steps.times[step[0] as usize]);
+            }
             let side = usize::from(step[0] >= second_start);
             let at = (step[0] - second_start * side as u32) as usize;
             match is_pair && step.len() == 1 && self.sides[side].arrivals.batch.change(at).op == Op::Insert {

@@ -1,5 +1,7 @@
 //! What a join keeps, and how tuples of row numbers become a batch.
 
+use std::collections::VecDeque;
+
 use millrace_kernels::{Bits, NONE, compact};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,8 @@ struct SideState {
     members: Chains,
     identities: SlotTable,
     row_of_identity: Vec<u32>,
+    /// Rows that leave by themselves, oldest first, each with when.
+    expiring: VecDeque<(i64, u32)>,
 }
 
 /// The rows at each end, by the slot of their key.
@@ -101,6 +105,7 @@ impl Joining {
                     members,
                     identities,
                     row_of_identity: Vec::new(),
+                    expiring: VecDeque::new(),
                 },
                 arrivals: Arrivals::default(),
                 released: Vec::new(),
@@ -163,7 +168,12 @@ impl Joining {
             let state = &mut side.state;
             if let Some(removal) = &side.stored {
                 arrivals.rows = spread(state.store.append(&probes.columns, probes.len()));
-                arrivals.partitions = self.partitions.slots(&side.partition.of(&batch));
+                match removal.period() {
+                    Some(period) => state
+                        .expiring
+                        .extend(batch.steps.times.iter().map(|time| time + period).zip(arrivals.rows.iter().copied())),
+                    None => arrivals.partitions = self.partitions.slots(&side.partition.of(&batch)),
+                }
                 if let Removal::ByKey(_) = removal {
                     state.identities.sweep(|slot| state.row_of_identity[slot as usize] == NONE);
                     arrivals.identities = state.identities.slots(&side.identity.of(&batch));
@@ -191,7 +201,9 @@ impl Joining {
     #[inline(always)]
     pub fn register(&mut self, side: usize, at: usize) {
         let JoinedSide { stored: Some(_), state, arrivals, .. } = &mut self.sides[side] else { return };
-        state.members.push(arrivals.partitions[at], arrivals.rows[at]);
+        if let Some(&partition) = arrivals.partitions.get(at) {
+            state.members.push(partition, arrivals.rows[at]);
+        }
         if let Some(&identity) = arrivals.identities.get(at) {
             state.row_of_identity[identity as usize] = arrivals.rows[at];
         }
@@ -218,6 +230,19 @@ impl Joining {
         };
         state.members.remove(row);
         row
+    }
+
+    /// Lets go of the rows that leave by themselves, if they are due by `now`. Gives when the next is.
+    #[inline(always)]
+    pub fn expire(&mut self, now: i64) -> i64 {
+        let mut next_due = i64::MAX;
+        for side in 0..self.sides.len() {
+            while let Some((_, row)) = self.sides[side].state.expiring.pop_front_if(|(due, _)| *due <= now) {
+                self.unlink(side, row);
+            }
+            next_due = next_due.min(self.sides[side].state.expiring.front().map_or(i64::MAX, |(due, _)| *due));
+        }
+        next_due
     }
 
     /// Hides a [claimed](Self::claim) row from other sides.
@@ -303,7 +328,8 @@ impl Joining {
     fn sole_lookup(&self) -> Option<usize> {
         let [a, b] = &self.sides[..] else { return None };
         let is_lookup = |own: &JoinedSide, other: &JoinedSide| {
-            own.stored.is_none()
+            other.state.expiring.is_empty()
+                && own.stored.is_none()
                 && !own.is_silent
                 && own.arrivals.batch.changes.is_none()
                 && other.arrivals.batch.is_empty()
@@ -355,6 +381,9 @@ impl Operator for Joining {
             slots.sweep(|slot| ends[0].len(slot) + ends[1].len(slot) == 0);
         }
         self.partitions.sweep(|partition| self.sides.iter().all(|side| side.state.members.len(partition) == 0));
+        for (batch, _) in batches.iter_mut().zip(&self.spec.sides).filter(|(_, side)| side.period().is_some()) {
+            *batch = context.without_late(std::mem::take(batch));
+        }
         let mut order: Vec<usize> = (0..batches.len()).collect();
         if let Report::EachChange { first, .. } = self.spec.report {
             order.swap(0, first);
@@ -397,6 +426,7 @@ impl Operator for Joining {
                 + state.members.bytes()
                 + state.identities.bytes()
                 + size_of_val(&*state.row_of_identity)
+                + state.expiring.len() * 16
         };
         let link = |link: &LinkState| link.slots.bytes() + link.ends[0].bytes() + link.ends[1].bytes();
         self.sides.iter().map(side).chain(self.links.iter().map(link)).sum::<usize>() + self.partitions.bytes()

@@ -12,9 +12,16 @@ use crate::{Expr, Result, bail};
 pub struct Side {
     pub partition: Vec<usize>,
     /// How its deletes find their rows. `None` if its rows are not kept, so that other sides never meet them.
+    /// With [`Removal::After`], a row that leaves emits nothing.
     pub stored: Option<Removal>,
     /// Its changes update what is kept, and emit nothing.
     pub is_silent: bool,
+}
+
+impl Side {
+    fn period(&self) -> Option<i64> {
+        self.stored.as_ref().and_then(Removal::period)
+    }
 }
 
 /// Joins a side to an earlier one. The first link is that of the second side, and so on.
@@ -100,6 +107,12 @@ impl Spec for Join {
         for (side, input) in self.sides.iter().zip(inputs) {
             input.check_columns(&side.partition)?;
             side.stored.iter().try_for_each(|removal| removal.check(input, "a join"))?;
+            let can_expire = side.period().is_some() && side.partition.is_empty() && self.report == Report::Steps;
+            if matches!(side.stored, Some(Removal::After(_))) && !can_expire {
+                bail!(
+                    "rows can leave a join by themselves only after a time, if it reports steps and has no partition"
+                );
+            }
         }
         for (index, link) in self.links.iter().enumerate() {
             let types = |end: usize| -> Result<Vec<_>> {
@@ -164,12 +177,26 @@ impl Spec for Join {
         };
         let schema = inputs.iter().flat_map(|input| input.schema.iter().cloned()).collect();
         let condition = self.condition.iter().map(|condition| format!("where {}", condition.describe(&schema)));
-        self.links.iter().enumerate().map(link).chain(condition).collect::<Vec<_>>().join(", ")
+        let span =
+            |(number, side): (usize, &Side)| Some(format!("side {number} keeps the {}", side.stored.as_ref()?.span()?));
+        self.links
+            .iter()
+            .enumerate()
+            .map(link)
+            .chain(condition)
+            .chain((1..).zip(&self.sides).filter_map(span))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     fn traits(&self, _: &[&Shape]) -> Traits {
         let keeps_all = self.sides.iter().any(|side| side.stored == Some(Removal::Never) && !side.is_silent);
         let reads_now = self.condition.as_ref().is_some_and(super::filter::reads_now);
-        Traits { reads_now, unbounded: keeps_all.then_some("every row of a side of its join"), ..Traits::default() }
+        Traits {
+            reads_now,
+            uses_clock: self.sides.iter().any(|side| side.period().is_some()),
+            unbounded: keeps_all.then_some("every row of a side of its join"),
+            ..Traits::default()
+        }
     }
 }

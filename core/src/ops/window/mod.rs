@@ -1,6 +1,7 @@
 //! Keeps rows, by key or for a while, and deletes them when they go.
 
 mod keyed;
+mod lag;
 mod lookback;
 mod retaining;
 mod rule;
@@ -88,7 +89,7 @@ impl Retention {
         !matches!(self, Self::Unique(_) | Self::Sort { .. } | Self::Field { .. })
     }
 
-    fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         match *self {
             Self::Length(0) | Self::FirstLength(0) | Self::JumpingLength(0) | Self::Sort { length: 0, .. } => {
                 bail!("a window must hold at least one event")
@@ -310,7 +311,11 @@ impl Spec for Window {
     }
 
     fn build(&self, inputs: &[&Shape], wanted: &Demand) -> Box<dyn Operator> {
-        if self.is_idle(wanted) { Box::new(Union) } else { Box::new(Retaining::new(self, inputs[0], wanted)) }
+        match lag::Lagging::new(self, inputs[0], wanted) {
+            Some(lagging) => Box::new(lagging),
+            None if self.is_idle(wanted) => Box::new(Union),
+            None => Box::new(Retaining::new(self, inputs[0], wanted)),
+        }
     }
 
     fn describe(&self, inputs: &[&Shape]) -> String {
