@@ -29,10 +29,22 @@ pub fn indices(mask: &Bits) -> Vec<u32> {
     out
 }
 
+/// Draws `values` into the cache in one sweep, if `reads` scattered reads would touch a good share of them.
+/// Memory gives a sweep about twice as fast.
+#[inline]
+fn warm<T: Copy>(values: &[T], reads: usize) {
+    const LINE: usize = 64;
+    let lines = size_of_val(values) / LINE;
+    if lines <= reads * 3 && reads < values.len() / 2 {
+        values.iter().step_by((LINE / size_of::<T>()).max(1)).for_each(|&value| _ = std::hint::black_box(value));
+    }
+}
+
 /// `values[row]` for each row. A row out of range, such as [`NONE`](crate::NONE), gives the default.
 #[inline]
 pub fn gather<T: Copy + Default>(values: &[T], rows: &[u32]) -> Vec<T> {
     let missing = T::default();
+    warm(values, rows.len());
     rows.iter().map(|&row| *values.get(row as usize).unwrap_or(&missing)).collect()
 }
 
@@ -50,14 +62,23 @@ pub fn gather_strings(offsets: &[i64], data: &[u8], rows: &[u32]) -> (Vec<i64>, 
         total += bounds(row).1;
         total as i64
     }));
+    if let (Some(&first), Some(&last)) = (offsets.first(), offsets.last()) {
+        warm(&data[first as usize..last as usize], rows.len());
+    }
     let mut out = vec![0; total + WIDE_COPY];
     for (&row, &at) in rows.iter().zip(&new_offsets) {
         let ((start, len), at) = (bounds(row), at as usize);
         match data.get(start..start + WIDE_COPY) {
             Some(wide) if len <= WIDE_COPY => out[at..at + WIDE_COPY].copy_from_slice(wide),
-            _ => out[at..at + len].copy_from_slice(&data[start..start + len]),
+            _ => copy_long(&data[start..start + len], &mut out[at..at + len]),
         }
     }
     out.truncate(total);
     (new_offsets, out)
+}
+
+/// Apart, or the compiler joins it with the copy of a short string, which then becomes a call too.
+#[inline(never)]
+fn copy_long(from: &[u8], to: &mut [u8]) {
+    to.copy_from_slice(from);
 }

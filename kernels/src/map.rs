@@ -2,29 +2,33 @@
 
 use crate::{Operand, vectorised};
 
-#[inline]
-pub fn unary<T: Copy, U: Copy + Default>(values: &[T], operation: impl Fn(T) -> U) -> Vec<U> {
-    let mut out = Vec::with_capacity(values.len());
+/// The output is allocated inside the kernel. Only then can the compiler tell that writing it leaves alone what an
+/// operation has captured, and without that it does not vectorise.
+#[inline(always)]
+fn collected<U>(items: impl ExactSizeIterator<Item = U>) -> Vec<U> {
     vectorised(
         #[inline(always)]
-        || out.extend(values.iter().map(|&value| operation(value))),
-    );
-    out
+        || {
+            let mut out = Vec::with_capacity(items.len());
+            out.extend(items);
+            out
+        },
+    )
+}
+
+#[inline]
+pub fn unary<T: Copy, U>(values: &[T], operation: impl Fn(T) -> U) -> Vec<U> {
+    collected(values.iter().map(move |&value| operation(value)))
 }
 
 /// Like [`unary`], and `operation` is also given each value's place.
 #[inline]
 pub fn counted<T: Copy, U>(values: &[T], operation: impl Fn(i64, T) -> U) -> Vec<U> {
-    let mut out = Vec::with_capacity(values.len());
-    vectorised(
-        #[inline(always)]
-        || out.extend(values.iter().enumerate().map(|(place, &value)| operation(place as i64, value))),
-    );
-    out
+    collected(values.iter().enumerate().map(move |(place, &value)| operation(place as i64, value)))
 }
 
 #[inline]
-pub fn binary<T: Copy, U: Copy + Default>(
+pub fn binary<T: Copy, U: Copy>(
     left: Operand<T>,
     right: Operand<T>,
     rows: usize,
@@ -32,15 +36,10 @@ pub fn binary<T: Copy, U: Copy + Default>(
 ) -> Vec<U> {
     match (left, right) {
         (Operand::All(a), Operand::All(b)) => vec![operation(a, b); rows],
-        (Operand::All(a), Operand::Each(right)) => unary(right, |b| operation(a, b)),
-        (Operand::Each(left), Operand::All(b)) => unary(left, |a| operation(a, b)),
+        (Operand::All(a), Operand::Each(right)) => unary(right, move |b| operation(a, b)),
+        (Operand::Each(left), Operand::All(b)) => unary(left, move |a| operation(a, b)),
         (Operand::Each(left), Operand::Each(right)) => {
-            let mut out = Vec::with_capacity(rows);
-            vectorised(
-                #[inline(always)]
-                || out.extend(left.iter().zip(right).map(|(&a, &b)| operation(a, b))),
-            );
-            out
+            collected(left.iter().zip(right).map(move |(&a, &b)| operation(a, b)))
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use millrace_core::io::Reading;
 use millrace_core::text::Spelling;
-use millrace_core::{Change, Flag, Op, Result, bail};
+use millrace_core::{Change, Flag, Op, Result, Type, bail};
 
 use super::split::{Bounds, Syntax, split};
 use crate::names::{Matching, count_found, match_columns, parse_op};
@@ -58,7 +58,7 @@ fn candidates(text: &[u8], preferred: u8) -> Vec<Candidate> {
     let with = |separator: u8| {
         let table = split(
             text,
-            Syntax { separator, has_escapes: false },
+            Syntax { separator, has_escapes: false, is_all_text: false },
             Bounds { first_line: 1, is_last: true, record_limit: usize::MAX - 1 },
             None,
         );
@@ -94,7 +94,7 @@ impl Layout {
             false => cells.next(),
         };
         Self {
-            syntax: Syntax { separator: esp.separator, has_escapes: true },
+            syntax: Syntax { separator: esp.separator, has_escapes: true, is_all_text: false },
             matching: Matching { columns: (0..reading.schema.len()).map(column).collect(), op },
             width: cells.start,
             flag_column,
@@ -145,7 +145,7 @@ impl Layout {
 
     fn named(names: &[String], separator: u8, trims: bool, reading: &Reading) -> Result<Self> {
         Ok(Self {
-            syntax: Syntax { separator, has_escapes: false },
+            syntax: Syntax { separator, has_escapes: false, is_all_text: !reading.schema.types().any(Type::is_word) },
             width: names.len(),
             matching: match_columns(reading, names)?,
             flag_column: None,

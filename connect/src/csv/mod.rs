@@ -7,8 +7,8 @@ mod write;
 
 pub use layout::Esp;
 use layout::Layout;
-use millrace_core::Result;
-use millrace_core::io::{Opened, Place, Poll, Reading, Records, Source};
+use millrace_core::io::{BadRecord, Opened, Place, Poll, Reading, Records, Source};
+use millrace_core::{Error, Result};
 pub use write::{EspHeader, write, write_esp};
 
 use crate::lines::{Filled, Lines, origin};
@@ -26,13 +26,15 @@ struct CsvSource {
     layout: Option<Layout>,
     /// Whether the lines that have been read may hold a whole record.
     has_records: bool,
+    /// Records that could not be cut into cells, until they are handed on.
+    bad: Vec<BadRecord>,
 }
 
 /// `separator` is the one that is tried first.
 pub fn read(place: &Place, reading: &Reading, separator: u8) -> Result<Opened> {
     let lines = Lines::open(place, reading.limits.record, false)?;
     let (mut source, origin) = (
-        CsvSource { lines, reading: reading.clone(), separator, layout: None, has_records: false },
+        CsvSource { lines, reading: reading.clone(), separator, layout: None, has_records: false, bad: Vec::new() },
         origin(place, "line"),
     );
     if source.lines.is_file() {
@@ -43,18 +45,24 @@ pub fn read(place: &Place, reading: &Reading, separator: u8) -> Result<Opened> {
 
 pub fn read_esp(place: &Place, reading: &Reading, esp: &Esp, is_followed: bool) -> Result<Box<dyn Source>> {
     let (lines, layout) = (Lines::open(place, reading.limits.record, is_followed)?, Some(Layout::of_esp(esp, reading)));
-    Ok(Box::new(CsvSource { lines, reading: reading.clone(), separator: esp.separator, layout, has_records: false }))
+    Ok(Box::new(CsvSource {
+        lines,
+        reading: reading.clone(),
+        separator: esp.separator,
+        layout,
+        has_records: false,
+        bad: Vec::new(),
+    }))
 }
 
 impl CsvSource {
     /// Leaves the layout unknown if the input is empty so far.
     fn find_layout(&mut self) -> Result<Filled> {
-        let mut bad = Vec::new();
-        let filled = self.lines.fill(&mut bad)?;
-        if let Some(overlong) = bad.pop() {
-            return Err(millrace_core::Error::from(overlong.fault).within(format_args!("line {}", overlong.position)));
-        }
+        let filled = self.lines.fill(&mut self.bad)?;
         if self.lines.text().trim_ascii().is_empty() {
+            if let Some(header) = self.bad.pop() {
+                return Err(Error::from(header.fault).within(format_args!("line {}", header.position)));
+            }
             self.lines.consume(self.lines.text().len());
             return Ok(filled);
         }
@@ -67,11 +75,10 @@ impl CsvSource {
 
 impl Source for CsvSource {
     fn poll(&mut self, _rows: usize) -> Result<Poll> {
-        let mut bad = Vec::new();
         let filled = match self.layout {
             None => self.find_layout()?,
             Some(_) if self.has_records => Filled::Lines,
-            Some(_) => self.lines.fill(&mut bad)?,
+            Some(_) => self.lines.fill(&mut self.bad)?,
         };
         let layout = match (&self.layout, filled) {
             (_, Filled::Pending) => return Ok(Poll::Pending),
@@ -85,9 +92,9 @@ impl Source for CsvSource {
             record_limit: self.reading.limits.record,
         };
         let mut table = split::split(self.lines.text(), layout.syntax, bounds, Some(layout.width));
-        bad.append(&mut table.bad);
+        self.bad.append(&mut table.bad);
         let mut records = decode::decode(&table, layout, &self.reading);
-        records.bad.append(&mut bad);
+        records.bad.append(&mut self.bad);
         let consumed = table.consumed;
         self.lines.consume(consumed);
         self.has_records = false;

@@ -13,6 +13,8 @@ pub struct Syntax {
     pub separator: u8,
     /// Whether a backslash escapes a separator, a quote or itself, as in ESP.
     pub has_escapes: bool,
+    /// Whether a row of nothing but `""` is a record. If not, it is a blank row from a writer that quotes every cell.
+    pub is_all_text: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -63,8 +65,15 @@ impl Table<'_> {
         }
     }
 
+    #[inline]
+    fn is_blank(&self, cells: &[Cell], syntax: Syntax) -> bool {
+        let quoted = || cells.iter().filter(|cell| cell.is_quoted).count();
+        cells.iter().all(|&cell| self.bytes(cell).trim_ascii().is_empty())
+            && (quoted() == 0 || quoted() == cells.len() && !syntax.is_all_text)
+    }
+
     /// Adds the cells of a record that has quotes or escapes, and gives where the next record starts.
-    fn split_slowly(&mut self, mut at: usize, Syntax { separator, has_escapes }: Syntax) -> Result<usize, Flaw> {
+    fn split_slowly(&mut self, mut at: usize, Syntax { separator, has_escapes, .. }: Syntax) -> Result<usize, Flaw> {
         let text = self.text;
         let skip_blanks = |at: usize| {
             at + text[at..].iter().take_while(|&&byte| byte != separator && b" \t\r".contains(&byte)).count()
@@ -153,12 +162,10 @@ pub fn split(text: &[u8], syntax: Syntax, bounds: Bounds, width: Option<usize>) 
             special = next_special(next);
         }
         let cells = first_cell..table.cells.len();
-        let is_blank = |cell: &Cell| table.bytes(*cell).trim_ascii().is_empty();
+
         if next - start > bounds.record_limit + 1 && !cells.is_empty() {
             table.bad.push(too_long(line, &text[start..next], bounds.record_limit));
-        } else if !table.cells[cells.clone()].iter().all(is_blank)
-            || cells.len() == 1 && table.cells[first_cell].is_quoted
-        {
+        } else if !table.is_blank(&table.cells[cells.clone()], syntax) {
             table.records.push(Record { cells, line, bytes: start..next });
         }
         (table.consumed, line) = (next, line + lines);

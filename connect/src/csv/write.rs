@@ -56,7 +56,7 @@ impl Encoder {
                 }
             }
             (Style::Plain { .. }, _) if ty.is_word() => return text::write(value, ty, out),
-            (Style::Esp { .. }, Type::Double) if value.double().is_finite() => _ = write!(out, "{:.6}", value.double()),
+            (Style::Esp { .. }, Type::Double) if value.double().is_finite() => write_esp_double(value.double(), out),
             (Style::Esp { date_format: None }, Type::Date) => {
                 text::write(&(value.word() / text::SECOND).into(), &Type::Long, out)
             }
@@ -97,6 +97,17 @@ impl Encoder {
             Style::Esp { .. } => self.line(&[change.op.code(), change.flag.code()], cells(row), out),
         }
     }
+}
+
+/// Six decimals, or where those would show nothing, C's `%g`.
+fn write_esp_double(value: f64, out: &mut Vec<u8>) {
+    if value == 0.0 || value.abs() >= 1e-6 {
+        _ = write!(out, "{value:.6}");
+        return;
+    }
+    let scientific = format!("{value:.5e}");
+    let (digits, exponent) = scientific.split_once("e-").expect("the value is less than one");
+    _ = write!(out, "{}e-{exponent:0>2}", digits.trim_end_matches('0').trim_end_matches('.'));
 }
 
 struct CsvSink(Encoder, Out);

@@ -3,10 +3,11 @@
 //! An array of words is the words, little-endian and contiguous, then a byte for each that is 0 where it is null.
 //! Any other array has, for each element, a 32-bit length (all ones for null) and then its bytes.
 
-use super::{Type, Value};
+use super::{Column, Type, Value};
 
 const WORD_AND_FLAG: usize = 9;
 const NULL_LENGTH: u32 = u32::MAX;
+const _: () = assert!(cfg!(target_endian = "little"));
 
 pub fn encode<'a>(element: &Type, items: impl IntoIterator<Item = Value<'a>>) -> Value<'static> {
     let (mut bytes, mut flags) = (Vec::new(), Vec::new());
@@ -23,10 +24,34 @@ pub fn encode<'a>(element: &Type, items: impl IntoIterator<Item = Value<'a>>) ->
     bytes.into()
 }
 
+/// Appends an array of words, of which none is null.
+#[inline]
+pub fn write_words(words: &[i64], out: &mut Vec<u8>) {
+    out.extend_from_slice(bytemuck::cast_slice(words));
+    out.resize(out.len() + words.len(), 1);
+}
+
+pub fn column_of_words<'a>(arrays: impl Iterator<Item = &'a [i64]> + Clone) -> Column {
+    let mut data = Vec::with_capacity(arrays.clone().map(|words| words.len() * WORD_AND_FLAG).sum());
+    let end = |words| {
+        write_words(words, &mut data);
+        data.len() as i64
+    };
+    let offsets = [0].into_iter().chain(arrays.map(end)).collect();
+    Column::from_strings(offsets, data)
+}
+
+/// The words of an array of words, and for each a byte that is 0 where it is null.
+#[inline]
+pub fn words_and_flags(bytes: &[u8]) -> (&[[u8; 8]], &[u8]) {
+    let (words, flags) = bytes.split_at(bytes.len() / WORD_AND_FLAG * 8);
+    (words.as_chunks().0, flags)
+}
+
 pub fn items<'a>(element: &Type, bytes: &'a [u8]) -> Items<'a> {
     if element.is_word() {
-        let (words, flags) = bytes.split_at(bytes.len() / WORD_AND_FLAG * 8);
-        Items::Words(words.as_chunks().0.iter().zip(flags))
+        let (words, flags) = words_and_flags(bytes);
+        Items::Words(words.iter().zip(flags))
     } else {
         Items::Strings(bytes)
     }

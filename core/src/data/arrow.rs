@@ -1,17 +1,19 @@
 //! Columns to and from Arrow arrays. Buffers of 64-bit values and of text are shared, not copied.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType};
+
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int32Array, Int64Array, ListArray,
-    StringArray, TimestampMicrosecondArray, TimestampSecondArray, new_null_array,
+    AnyDictionaryArray, Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, Decimal128Array, Float64Array,
+    Int32Array, Int64Array, ListArray, StringArray, TimestampMicrosecondArray, TimestampSecondArray, UInt32Array,
+    new_null_array, types,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
-use arrow_cast::cast;
+
 use arrow_schema::{DataType, TimeUnit};
-use millrace_kernels::{Bits, map};
+use millrace_kernels::{Bits, NONE, map};
 
 use super::{Column, ColumnBuilder, MONEY_SCALE, Type, array};
 use crate::expr::{Conversion, convert_column};
@@ -138,69 +140,131 @@ pub fn from_arrow(array: &dyn Array, ty: &Type, spelling: &Spelling, failures: &
     Ok(convert_column(&column, rows, &natural, ty, Conversion::Exact { stamp_unit: spelling.stamp_unit }, failures))
 }
 
+/// Arrow's own `cast` would do, but it adds megabytes to the binary, and takes a pass more.
 fn natural_column(array: &dyn Array, ty: &Type, failures: &mut Failures) -> Result<Column> {
+    use DataType as D;
     let words = |values: ScalarBuffer<i64>| Column::Words { values, valid: None };
     let strings =
         |offsets: ScalarBuffer<i64>, data: &Buffer| Column::Strings { offsets, data: data.clone(), valid: None };
     let widened = |narrow: &[i32]| ScalarBuffer::from(map::unary(narrow, i64::from));
-    let column = match (array.data_type(), ty) {
-        (DataType::Null, _) => Column::Null,
-        (DataType::Int32, _) => words(widened(array.as_primitive::<Int32Type>().values())),
-        (DataType::Int64, _) => words(array.as_primitive::<Int64Type>().values().clone()),
-        (DataType::Float64, _) => words(array.as_primitive::<Float64Type>().values().inner().clone().into()),
-        (DataType::Timestamp(TimeUnit::Microsecond, _), _) => {
-            words(array.as_primitive::<TimestampMicrosecondType>().values().clone())
+    macro_rules! each {
+        ($arrow:ident, $make:ident, $convert:expr) => {
+            Column::$make(map::unary(array.as_primitive::<types::$arrow>().values(), $convert))
+        };
+    }
+    macro_rules! by_row {
+        ($array:expr, $value:ident) => {{
+            let typed = $array;
+            Column::from_values(ty, (0..array.len()).map(|row| typed.$value(row).into()))
+        }};
+    }
+    let column = match array.data_type() {
+        D::Null => Column::Null,
+        D::Boolean => by_row!(array.as_boolean(), value),
+        D::Int8 => each!(Int8Type, from_words, i64::from),
+        D::Int16 => each!(Int16Type, from_words, i64::from),
+        D::Int32 => each!(Int32Type, from_words, i64::from),
+        D::UInt8 => each!(UInt8Type, from_words, i64::from),
+        D::UInt16 => each!(UInt16Type, from_words, i64::from),
+        D::UInt32 => each!(UInt32Type, from_words, i64::from),
+        D::Int64 => words(array.as_primitive::<types::Int64Type>().values().clone()),
+        D::UInt64 => {
+            let values = array.as_primitive::<types::UInt64Type>().values();
+            Column::from_values(ty, values.iter().map(|value| value.to_string().into()))
         }
-        (DataType::Decimal128(..), Type::Money) => {
-            Column::from_words(map::unary(array.as_primitive::<Decimal128Type>().values(), |value| value as i64))
+        D::Float16 => each!(Float16Type, from_doubles, f64::from),
+        D::Float32 => each!(Float32Type, from_doubles, f64::from),
+        D::Float64 => words(array.as_primitive::<types::Float64Type>().values().inner().clone().into()),
+        D::Decimal128(..) if *ty == Type::Money => each!(Decimal128Type, from_words, |value| value as i64),
+        D::Decimal32(..) => by_row!(array.as_primitive::<types::Decimal32Type>(), value_as_string),
+        D::Decimal64(..) => by_row!(array.as_primitive::<types::Decimal64Type>(), value_as_string),
+        D::Decimal128(..) => by_row!(array.as_primitive::<types::Decimal128Type>(), value_as_string),
+        D::Decimal256(..) => by_row!(array.as_primitive::<types::Decimal256Type>(), value_as_string),
+        D::Timestamp(TimeUnit::Microsecond, _) => {
+            words(array.as_primitive::<types::TimestampMicrosecondType>().values().clone())
         }
-        (DataType::Utf8, _) => strings(widened(array.as_string::<i32>().offsets()), array.as_string::<i32>().values()),
-        (DataType::LargeUtf8, _) => {
-            strings(array.as_string::<i64>().offsets().inner().clone(), array.as_string::<i64>().values())
+        D::Timestamp(TimeUnit::Nanosecond, _) => {
+            each!(TimestampNanosecondType, from_words, |nanos| nanos.div_euclid(1000))
         }
-        (DataType::LargeBinary, _) => {
+        D::Timestamp(TimeUnit::Millisecond, _) => {
+            times::<types::TimestampMillisecondType>(array, text::MILLISECOND, failures)
+        }
+        D::Timestamp(TimeUnit::Second, _) => times::<types::TimestampSecondType>(array, text::SECOND, failures),
+        D::Date64 => times::<types::Date64Type>(array, text::MILLISECOND, failures),
+        D::Date32 => times::<types::Date32Type>(array, text::DAY, failures),
+        D::Utf8 => strings(widened(array.as_string::<i32>().offsets()), array.as_string::<i32>().values()),
+        D::Binary => strings(widened(array.as_binary::<i32>().offsets()), array.as_binary::<i32>().values()),
+        D::LargeUtf8 => strings(array.as_string::<i64>().offsets().inner().clone(), array.as_string::<i64>().values()),
+        D::LargeBinary => {
             strings(array.as_binary::<i64>().offsets().inner().clone(), array.as_binary::<i64>().values())
         }
-        (DataType::LargeList(_), Type::Array(element)) => {
-            let lists = array.as_list::<i64>();
-            let (offsets, mut bad_items) = (lists.offsets(), Vec::new());
-            let (first, count) = (offsets[0], offsets[array.len()] - offsets[0]);
-            let items = natural_column(&lists.values().slice(first as usize, count as usize), element, &mut bad_items)?;
-            let row_of = |item: u32| offsets.partition_point(|&offset| offset - first <= item.into()) as u32 - 1;
-            failures.extend(bad_items.into_iter().map(|(item, fault)| (row_of(item), fault)));
-            let list = |ends: &[i64]| {
-                array::encode(element, (ends[0]..ends[1]).map(|item| items.value((item - first) as usize)))
-            };
-            Column::from_values(ty, offsets.windows(2).map(list))
+        D::Utf8View => by_row!(array.as_string_view(), value),
+        D::BinaryView => by_row!(array.as_binary_view(), value),
+        D::FixedSizeBinary(_) => by_row!(array.as_fixed_size_binary(), value),
+        D::Dictionary(..) => return looked_up(array.as_any_dictionary(), ty, failures),
+        D::List(_) => {
+            let lists = array.as_list::<i32>();
+            list_column(&widened(lists.offsets()), lists.values(), ty, failures)?
         }
-        _ => {
-            let widest = cast(array, &widest_form(array.data_type(), ty))?;
-            if widest.logical_null_count() > array.logical_null_count() {
-                let before = array.logical_nulls();
-                let lost = (0..array.len())
-                    .filter(|&row| widest.is_null(row) && before.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
-                failures.extend(
-                    lost.map(|row| (row as u32, Fault::new("bad value", format_args!("out of range for {ty}")))),
-                );
-            }
-            return natural_column(&widest, ty, failures);
+        D::LargeList(_) => {
+            list_column(array.as_list::<i64>().offsets(), array.as_list::<i64>().values(), ty, failures)?
         }
+        D::FixedSizeList(_, len) => {
+            let offsets: Vec<i64> = (0..=array.len() as i64).map(|row| row * i64::from(*len)).collect();
+            list_column(&offsets, array.as_fixed_size_list().values(), ty, failures)?
+        }
+        other => bail!("the Arrow type {other} is not supported"),
     };
-    let valid =
-        array.nulls().map(|nulls| Bits::from_words(nulls.inner().bit_chunks().iter_padded().collect(), array.len()));
-    Ok(column.with_validity(valid))
+    Ok(column.with_validity(validity(array)))
 }
 
-/// The Arrow type, among those that [`natural_column`] reads directly, that `data_type` is cast to.
-fn widest_form(data_type: &DataType, ty: &Type) -> DataType {
-    match (data_type, ty) {
-        (DataType::Dictionary(_, values), _) => (**values).clone(),
-        (DataType::List(item) | DataType::FixedSizeList(item, _), _) => DataType::LargeList(item.clone()),
-        (DataType::Timestamp(_, zone), _) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
-        (_, Type::Timestamp) => DataType::Timestamp(TimeUnit::Microsecond, None),
-        (_, Type::Double) => DataType::Float64,
-        (_, Type::Text) => DataType::LargeUtf8,
-        (_, Type::Blob) => DataType::LargeBinary,
-        _ => DataType::Int64,
+fn validity(array: &dyn Array) -> Option<Bits> {
+    array.nulls().map(|nulls| Bits::from_words(nulls.inner().bit_chunks().iter_padded().collect(), array.len()))
+}
+
+/// `unit` is in microseconds.
+fn times<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &dyn Array, unit: i64, failures: &mut Failures) -> Column {
+    let time = |(row, &count): (usize, &T::Native)| {
+        count.into().checked_mul(unit).unwrap_or_else(|| {
+            failures
+                .extend(array.is_valid(row).then(|| (row as u32, Fault::new("bad value", "the time is out of range"))));
+            0
+        })
+    };
+    Column::from_words(array.as_primitive::<T>().values().iter().enumerate().map(time).collect())
+}
+
+fn looked_up(array: &dyn AnyDictionaryArray, ty: &Type, failures: &mut Failures) -> Result<Column> {
+    if array.values().is_empty() {
+        return Ok(Column::Null);
     }
+    let keys = array.normalized_keys().into_iter().enumerate();
+    let keys: Vec<u32> = keys.map(|(row, key)| if array.keys().is_valid(row) { key as u32 } else { NONE }).collect();
+    let mut misfits = Vec::new();
+    // A dictionary can be far longer than the rows that are read of it, and then only the entries that they use are converted.
+    let (entries, keys) = if array.values().len() > keys.len() {
+        let indices: UInt32Array = keys.iter().map(|&key| (key != NONE).then_some(key)).collect();
+        (arrow_select::take::take(array.values(), &indices, None)?, (0..keys.len() as u32).collect())
+    } else {
+        (array.values().clone(), keys)
+    };
+    let column = natural_column(&entries, ty, &mut misfits)?.take_or_null(&keys);
+    let misfits: HashMap<u32, Fault> = misfits.into_iter().collect();
+    if !misfits.is_empty() {
+        failures.extend((0..).zip(&keys).filter_map(|(row, key)| Some((row, misfits.get(key)?.clone()))));
+    }
+    Ok(column)
+}
+
+fn list_column(offsets: &[i64], items: &dyn Array, ty: &Type, failures: &mut Failures) -> Result<Column> {
+    let (element, mut bad_items) = (ty.element().unwrap_or(ty), Vec::new());
+    let (first, count) = (offsets[0], offsets[offsets.len() - 1] - offsets[0]);
+    let items = natural_column(&items.slice(first as usize, count as usize), element, &mut bad_items)?;
+    let row_of = |item: u32| offsets.partition_point(|&offset| offset - first <= item.into()) as u32 - 1;
+    failures.extend(bad_items.into_iter().map(|(item, fault)| (row_of(item), fault)));
+    let ranges = offsets.windows(2).map(|ends| (ends[0] - first) as usize..(ends[1] - first) as usize);
+    Ok(match &items {
+        Column::Words { values, valid: None } => array::column_of_words(ranges.map(|range| &values[range])),
+        _ => Column::from_values(ty, ranges.map(|range| array::encode(element, range.map(|item| items.value(item))))),
+    })
 }

@@ -64,8 +64,10 @@ pub(super) struct Now<'a> {
 
 impl Running {
     pub fn new(feed: Feed) -> Self {
-        let reorder =
-            if let Stamping::Field { lateness, .. } = feed.stamping { Some(Reorder::new(lateness)) } else { None };
+        let reorder = match &feed.stamping {
+            Stamping::Field { column, ty, lateness } => Some(Reorder::new(*lateness, *column, ty)),
+            _ => None,
+        };
         Self { feed, reorder, front: None, is_exhausted: false, bad: Vec::new(), paced: None }
     }
 

@@ -195,9 +195,9 @@ impl Sequencer {
         let mut ranks = ranks.into_iter();
         let arrival = |(index, mut batch): (usize, Batch)| {
             let marks = batch.steps.sequences.clone();
-            let sequence = |(mark, rank): (&i64, i64)| Step::sequence_of(first + rank, mark & 1 == 1);
+            let sequence = move |(mark, rank): (&i64, i64)| Step::sequence_of(first + rank, mark & 1 == 1);
             batch.steps.sequences = match ranks.len() {
-                0 => map::counted(&marks, |rank, mark| sequence((&mark, rank))).into(),
+                0 => map::counted(&marks, move |rank, mark| sequence((&mark, rank))).into(),
                 _ => marks.iter().zip(ranks.by_ref()).map(sequence).collect(),
             };
             let Feed { input, opened, .. } = &self.feeds[index].feed;

@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use millrace_kernels::{Bits, reduce};
+use millrace_kernels::{Bits, map, reduce};
 
 use crate::data::{Step, Steps};
 use crate::io::{BadRecord, Records};
 use crate::text::{self, DAY};
-use crate::{Batch, Fault, Result, Type};
+use crate::{Batch, Column, Fault, Result, Type};
 
 type Key = (i64, i64);
 
@@ -17,27 +17,56 @@ fn key(batch: &Batch, row: usize) -> Key {
     (batch.steps.times[row], batch.steps.sequences[row])
 }
 
-fn weight(run: &Records) -> usize {
-    run.batch.bytes() + run.deferred.len() * run.batch.len() * 16
+/// Events that are in order.
+struct Run {
+    records: Records,
+    last: Key,
+    /// If the steps were let go: the microseconds in a unit of the times that stand in their place.
+    time_unit: Option<i64>,
+}
+
+impl Run {
+    fn weight(&self) -> usize {
+        self.records.batch.bytes() + self.records.deferred.len() * self.records.batch.len() * 16
+    }
+
+    fn into_batch(mut self) -> Result<Batch> {
+        if let Some(unit) = self.time_unit {
+            let Steps { times, sequences, .. } = &mut self.records.batch.steps;
+            let first = Step::number_of(self.last.1) + 1 - times.len() as i64;
+            *sequences = map::counted(times, move |row, _| Step::sequence_of(first + row, false)).into();
+            if unit != 1 {
+                *times = map::unary(times, move |time| time * unit).into();
+            }
+        }
+        self.records.convert_deferred().map(|()| self.records.batch)
+    }
 }
 
 pub(super) struct Reorder {
     lateness: i64,
+    /// The time field, if the times are its words in this unit.
+    time_field: Option<(usize, i64)>,
     /// The latest time that has been accepted.
     latest: Option<i64>,
     /// Events far ahead of their predecessor, whose successor has not been read.
     undecided: Option<Batch>,
     /// Runs that are each in order, by their first event.
-    runs: BTreeMap<Key, Records>,
+    runs: BTreeMap<Key, Run>,
     pub bytes: usize,
     pub worst_lateness: i64,
     has_ended: bool,
 }
 
 impl Reorder {
-    pub fn new(lateness: i64) -> Self {
+    pub fn new(lateness: i64, column: usize, ty: &Type) -> Self {
         Self {
             lateness,
+            time_field: if ty.is_time() {
+                Some((column, 1))
+            } else {
+                ty.is_integer().then_some((column, text::MILLISECOND))
+            },
             latest: None,
             undecided: None,
             runs: BTreeMap::new(),
@@ -61,7 +90,7 @@ impl Reorder {
             && reduce::is_ascending(times);
         if is_plain {
             self.latest = self.latest.max(Some(last));
-            self.hold(records);
+            self.hold(records, self.time_field);
         } else {
             records.convert_deferred()?;
             let parts: Vec<Batch> = self.undecided.take().into_iter().chain([records.batch]).collect();
@@ -114,24 +143,36 @@ impl Reorder {
         }
         let mut order = millrace_kernels::compact::indices(&kept);
         order.sort_by_key(|&row| times[row as usize]);
-        self.hold(Records {
-            batch: Batch { steps: Steps::new(times, sequences), ..batch }.take(&order),
-            ..Records::default()
-        });
+        self.hold(
+            Records {
+                batch: Batch { steps: Steps::new(times, sequences), ..batch }.take(&order),
+                ..Records::default()
+            },
+            None,
+        );
     }
 
-    fn hold(&mut self, run: Records) {
-        if !run.batch.is_empty() {
-            self.bytes += weight(&run);
-            self.runs.insert(key(&run.batch, 0), run);
+    /// Steps that can be worked out again from `time_field` are let go, since they would leave the cache as they wait.
+    fn hold(&mut self, mut records: Records, time_field: Option<(usize, i64)>) {
+        let Some(last_row) = records.batch.len().checked_sub(1) else { return };
+        let (first, last, mut time_unit) = (key(&records.batch, 0), key(&records.batch, last_row), None);
+        if let Some((column, unit)) = time_field
+            && let Column::Words { values, .. } = &records.batch.columns[column]
+            && records.position(last_row) - records.position(0) == last_row as i64
+        {
+            records.batch.steps = Steps { times: values.clone(), sequences: values.clone(), lineages: Column::Null };
+            time_unit = Some(unit);
         }
+        let run = Run { records, last, time_unit };
+        self.bytes += run.weight();
+        self.runs.insert(first, run);
     }
 
     /// The next events that nothing can now precede. Unless it `is_urgent`, it waits until a whole run can go.
     pub fn release(&mut self, is_urgent: bool) -> Result<Option<Batch>> {
         let limit =
             if self.has_ended { i64::MAX } else { self.latest.map_or(i64::MIN, |latest| latest - self.lateness) };
-        let Some(last) = self.runs.values().next().map(|run| key(&run.batch, run.batch.len() - 1)) else {
+        let Some(last) = self.runs.values().next().map(|run| run.last) else {
             return Ok(None);
         };
         if last.0 > limit && !is_urgent {
@@ -139,13 +180,12 @@ impl Reorder {
         }
         let (bound, mut parts) = (last.min((limit, i64::MAX)), Vec::new());
         while let Some(entry) = self.runs.first_entry().filter(|entry| *entry.key() <= bound) {
-            let mut run = entry.remove();
-            self.bytes -= weight(&run);
-            run.convert_deferred()?;
-            let (len, batch) = (run.batch.len(), run.batch);
+            self.bytes -= entry.get().weight();
+            let batch = entry.remove().into_batch()?;
+            let len = batch.len();
             let count = super::count_while(len, |row| key(&batch, row) <= bound);
             if count < len {
-                self.hold(Records { batch: batch.slice(count, len - count), ..Records::default() });
+                self.hold(Records { batch: batch.slice(count, len - count), ..Records::default() }, None);
             }
             parts.push(if count < len { batch.slice(0, count) } else { batch });
         }

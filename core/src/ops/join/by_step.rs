@@ -165,9 +165,13 @@ impl Joining {
         if side.is_silent {
             return Ok(());
         }
+        // No other side has met a row that comes and goes in one step.
+        let is_visible =
+            || side.ends.iter().any(|(link, end, _)| self.links[*link].ends[*end].chain_of(stored) != NONE);
+        let probe = Probe { may_repeat: probe.may_repeat && is_visible(), ..probe };
         self.scratch.tuple[probe.side] = side.arrivals.rows[probe.at];
         self.extend(&self.scratch.walks[probe.side].clone(), 0, probe, context)?;
-        if probe.may_repeat && stored != NONE {
+        if probe.may_repeat {
             let phases = &mut self.scratch.phases[probe.side];
             grow(phases, stored as usize + 1, 0);
             phases[stored as usize] = self.scratch.phase + 1;
