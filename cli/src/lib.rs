@@ -36,3 +36,8 @@ pub fn registry() -> core::Registry {
     connect::register(&mut registry);
     registry
 }
+
+/// Compiles the manual's Rust examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/architecture.md")]
+struct Manual;

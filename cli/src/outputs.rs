@@ -17,6 +17,8 @@ use millrace_core::{Batch, Engine, Op, Plan, Registry, Result, Stream, bail};
 use crate::RunOptions;
 use crate::inputs::Inputs;
 
+type Sinks = Vec<Box<dyn Sink>>;
+
 /// Streams that go to one place.
 pub struct Target {
     streams: Vec<(String, Stream)>,
@@ -132,7 +134,7 @@ impl Outputs {
     }
 
     /// Creates the files: those for changes, and one for each snapshot.
-    pub fn create(&self, plan: &Plan, registry: &Registry) -> Result<(Vec<Output>, Vec<Box<dyn Sink>>)> {
+    pub fn create(&self, plan: &Plan, registry: &Registry) -> Result<(Vec<Output>, Sinks)> {
         let mut outputs = Vec::new();
         for target in &self.changes {
             outputs.push(Output {
@@ -154,7 +156,7 @@ impl Outputs {
         ))
     }
 
-    pub fn write_snapshots(&self, sinks: Vec<Box<dyn Sink>>, engine: &mut Engine, plan: &Plan) -> Result<()> {
+    pub fn write_snapshots(&self, sinks: Sinks, engine: &mut Engine, plan: &Plan) -> Result<()> {
         let write = |(snapshot, mut sink): (&Snapshot, Box<dyn Sink>)| {
             if let Some((window, order)) = &snapshot.window
                 && let Some(batch) = engine.contents(*window).filter(|batch| !batch.is_empty())

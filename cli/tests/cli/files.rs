@@ -35,6 +35,12 @@ fn what_is_missing_or_ambiguous_is_named() {
     ]);
     desk.run("run m.epl --input A=a.csv").ends(2, &["a.csv", "no column `ts`"]);
     desk.run("run m.epl --input A=c.jsonl").ends(2, &["c.jsonl", "no column `ts`"]);
+    desk.write("d.csv", "ts,name,v\n45376.5,a,1\n");
+    desk.run("run m.epl --input A=d.csv").ends(2, &["spreadsheet's days"]);
+    assert_eq!(
+        desk.run("run m.epl --input A=d.csv --map A.ts=(ts*1.0-25569)*86400000").column("ts"),
+        r#""2024-03-25T12:00:00.000000Z""#
+    );
     desk.run("run m.epl --input A=b.csv").ends(3, &["line 2", "day or the month first"]);
     assert_eq!(
         desk.run("run m.epl --input A=b.csv --date-format %m/%d/%Y").column("ts"),

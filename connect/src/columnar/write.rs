@@ -22,7 +22,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 const ROW_GROUP_BYTES: usize = 16 << 20;
 
 enum Writer {
-    Arrow(FileWriter<Out>),
+    Arrow(Box<FileWriter<Out>>),
     Parquet(Box<ArrowWriter<Out>>),
 }
 
@@ -65,7 +65,7 @@ fn sink(writing: &Writing, open: impl FnOnce(SchemaRef) -> Result<Writer>) -> Si
 }
 
 pub fn write_arrow(out: Out, writing: &Writing) -> SinkResult {
-    sink(writing, |schema| Ok(Writer::Arrow(FileWriter::try_new(out, &schema)?)))
+    sink(writing, |schema| Ok(Writer::Arrow(FileWriter::try_new(out, &schema)?.into())))
 }
 
 pub fn write_parquet(out: Out, writing: &Writing) -> SinkResult {

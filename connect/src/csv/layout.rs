@@ -1,7 +1,7 @@
 //! Works out from a file's first lines how it is laid out.
 
 use millrace_core::io::Reading;
-use millrace_core::text::Spelling;
+use millrace_core::text::{Spelling, parse_double};
 use millrace_core::{Change, Flag, Op, Result, Type, bail};
 
 use super::split::{Bounds, Syntax, split};
@@ -139,8 +139,31 @@ impl Layout {
                 };
                 Ok((Self::of_esp(&esp, reading), 0))
             }
-            (layout, _) => Ok((layout?, header.end)),
+            (layout, _) => {
+                let (layout, mut rest) = (layout?, candidates.iter().filter(|next| next.end > header.end));
+                let first = rest.find(|next| next.separator == header.separator);
+                first.map_or(Ok(()), |first| layout.check_times(&first.names, reading))?;
+                Ok((layout, header.end))
+            }
         }
+    }
+
+    /// A spreadsheet's count of days would pass for milliseconds, within a minute of 1970. Only the first record tells.
+    fn check_times(&self, cells: &[String], reading: &Reading) -> Result<()> {
+        const DAYS_FROM_1980_TO_2060: std::ops::Range<f64> = 29_221.0..58_441.0;
+        for (field, column) in reading.schema.iter().zip(&self.matching.columns).filter(|(field, _)| field.ty.is_time())
+        {
+            let Some(cell) = column.and_then(|column| cells.get(column)) else { continue };
+            if parse_double(cell.replace(',', ".").as_bytes())
+                .is_some_and(|days| DAYS_FROM_1980_TO_2060.contains(&days) && days.fract() != 0.0)
+            {
+                bail!(
+                    "`{0}` starts at {cell}, which could be a spreadsheet's days or milliseconds; save it as a date, or convert it with --map 'STREAM.{0}=({0}*1.0-25569)*86400000'",
+                    field.name
+                );
+            }
+        }
+        Ok(())
     }
 
     fn named(names: &[String], separator: u8, trims: bool, reading: &Reading) -> Result<Self> {

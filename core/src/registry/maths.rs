@@ -8,7 +8,9 @@ use crate::data::array;
 use crate::expr::Arithmetic;
 use crate::{Fault, Value, text};
 
-const OF_DOUBLE: [(&str, fn(f64) -> f64); 22] = [
+type OfDouble = fn(f64) -> f64;
+
+const OF_DOUBLE: [(&str, OfDouble); 22] = [
     ("ceil", f64::ceil),
     ("floor", f64::floor),
     ("rint", f64::round_ties_even),

@@ -25,7 +25,10 @@ pub struct KeyedStream {
     pub key: Vec<usize>,
 }
 
-/// A window that is set up by parameters: an element of ESP's XML, and a table function of EPL.
+/// Each with its name.
+pub type Inputs<'a> = &'a [(String, KeyedStream)];
+
+/// An element of ESP's XML that is set up by its attributes.
 #[derive(Clone, Copy)]
 pub struct WindowKind {
     pub name: &'static str,
@@ -33,8 +36,7 @@ pub struct WindowKind {
     pub takes_several_inputs: bool,
     /// Its other changes are rejected, and its keys are unique only if its input's are.
     pub takes_only_inserts: bool,
-    /// Each input comes with its name.
-    pub build: fn(&mut Plan, &[(String, KeyedStream)], &Arguments) -> Result<KeyedStream>,
+    pub build: fn(&mut Plan, Inputs, &Arguments) -> Result<KeyedStream>,
 }
 
 pub type SinkResult = Result<Box<dyn Sink>>;

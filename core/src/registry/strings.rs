@@ -55,8 +55,9 @@ fn compile(syntax: Syntax, pattern: &str) -> Result<Regex, Fault> {
 
 fn with_regex(syntax: Syntax, pattern: &Value, apply: impl FnOnce(&Regex) -> Value<'static>) -> Outcome {
     const CACHED: usize = 1024;
+    type Readings = Vec<(Syntax, Regex)>;
     thread_local! {
-        static COMPILED: RefCell<hashbrown::HashMap<Vec<u8>, Vec<(Syntax, Regex)>>> = RefCell::default();
+        static COMPILED: RefCell<hashbrown::HashMap<Vec<u8>, Readings>> = RefCell::default();
     }
     COMPILED.with_borrow_mut(|compiled| {
         if let Some((_, regex)) =

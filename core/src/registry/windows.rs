@@ -1,6 +1,6 @@
 //! The windows that are set up by parameters, each made of the usual operators.
 
-use super::{Arguments, KeyedStream, Kind, Parameter, WindowKind};
+use super::{Arguments, Inputs, KeyedStream, Kind, Parameter, WindowKind};
 use crate::expr::Comparison;
 use crate::ops::aggregate::{self, Call, Report};
 use crate::ops::window::Retention;
@@ -47,8 +47,6 @@ pub(super) const KINDS: [WindowKind; 3] = [
         build: transpose,
     },
 ];
-
-type Inputs<'a> = &'a [(String, KeyedStream)];
 
 fn counter(plan: &mut Plan, inputs: Inputs, arguments: &Arguments) -> Result<KeyedStream> {
     let mut counts = Vec::new();

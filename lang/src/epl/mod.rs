@@ -170,7 +170,10 @@ pub fn mapping(text: &str, ty: &Type, columns: &mut Vec<Field>, environment: Env
                 return columns.push(Field::new(name, ty.clone()));
             }
             Form::Array => ty.element().unwrap_or(ty).clone(),
-            Form::Arithmetic(_) | Form::Negate if ty.is_integer() || ty.is_time() => Type::Long,
+            Form::Arithmetic(_) | Form::Negate if ty.is_integer() || ty.is_time() => {
+                let is_double = |arg: &Node| matches!(&arg.form, Form::Literal(literal) if literal.ty == Type::Double);
+                if node.args.iter().any(is_double) { Type::Double } else { Type::Long }
+            }
             Form::Method(_) if functions::class_of(&node.args[0]).is_some() => Type::Double,
             Form::Arithmetic(_) | Form::Negate => Type::Double,
             Form::Concatenate | Form::Like | Form::Regexp | Form::Cast(_) | Form::Method(_) => Type::Text,

@@ -61,6 +61,7 @@ pub struct WindowBuilder<'a> {
     pub is_stateful: bool,
 }
 
+type Fields = Vec<(String, Expr)>;
 type Build = fn(&mut WindowBuilder) -> Parsed<Flow>;
 
 /// Each kind, the children and attributes that it has besides the common ones, and what builds it.
@@ -220,7 +221,7 @@ impl WindowBuilder<'_> {
     }
 
     /// The window's own fields: each key is the input's field of that name, and the others take `<field-expr>`s in turn.
-    fn own_fields(&self, eel: &mut Eel) -> Parsed<(Vec<(String, Expr)>, Vec<usize>)> {
+    fn own_fields(&self, eel: &mut Eel) -> Parsed<(Fields, Vec<usize>)> {
         let ((schema, key), exprs) = (schema_of(self.element)?, self.element.items("output", "field-expr")?);
         if exprs.len() + key.len() != schema.len() {
             let (fields, exprs) = (schema.len() - key.len(), exprs.len());
