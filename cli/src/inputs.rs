@@ -177,6 +177,22 @@ impl<'a> Inputs<'a> {
         open(reading).map(|opened| Opened { source: mapping.over(opened.source), ..opened })
     }
 
+    fn is_paced(&self, input: usize) -> bool {
+        let has_rate = |own: &&Connection| own.arguments.number("rate").is_some();
+        self.sources.iter().any(|source| source.input == input && source.supply.as_ref().is_err_and(has_rate))
+    }
+
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        if self.options.scenario.is_some() {
+            return Ok(Vec::new());
+        }
+        let (plan, stampings) = (&self.model.plan, self.stampings()?);
+        let moves_clock = |input: usize| stampings[input] != Stamping::Untimed || self.is_paced(input);
+        let is_stuck = plan.inputs_on_the_clock().contains(&true) && !(0..plan.inputs.len()).any(moves_clock);
+        let warning = "no input moves the clock, so nothing expires by time; give --time FIELD";
+        Ok(is_stuck.then(|| warning.into()).into_iter().collect())
+    }
+
     fn stampings(&self) -> Result<Vec<Stamping>> {
         let (plan, time) = (&self.model.plan, self.options.time.as_deref());
         let is_read = |input: usize| self.sources.iter().any(|source| source.input == input);
@@ -193,10 +209,8 @@ impl<'a> Inputs<'a> {
         let stamping = |(index, input): (usize, &Input)| {
             let schema = plan.schema(input.stream);
             let stamps: Vec<usize> = (0..schema.len()).filter(|&column| schema[column].ty.is_time()).collect();
-            let is_paced = self.sources.iter().any(|source| {
-                source.input == index && source.supply.as_ref().is_err_and(|own| own.arguments.number("rate").is_some())
-            });
-            let wants_time = needs_time && is_read(index) && !input.is_lookup && !is_paced;
+
+            let wants_time = needs_time && is_read(index) && !input.is_lookup && !self.is_paced(index);
             let column = time
                 .and_then(|name| schema.position(name))
                 .or(input.timing.field)

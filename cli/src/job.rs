@@ -34,6 +34,8 @@ pub struct Job<'a> {
     outputs: Outputs,
     rejects: Option<Place>,
     stats: Option<Place>,
+    /// What may be wrong in how the inputs fit the model.
+    pub warnings: Vec<String>,
 }
 
 /// Half of what the machine, or its control group, has.
@@ -67,7 +69,7 @@ impl<'a> Job<'a> {
         )?;
         let limits = Limits { memory: options.memory.unwrap_or_else(default_memory), ..model.limits };
         let rounds = inputs.open(&plan, &outputs.observed(&plan), limits)?;
-        Ok(Self { model, plan, limits, rounds, outputs, rejects, stats })
+        Ok(Self { model, plan, limits, rounds, outputs, rejects, stats, warnings: inputs.warnings()? })
     }
 
     pub(crate) fn redirect_results(&mut self, path: &Path) {
@@ -101,7 +103,10 @@ impl<'a> Job<'a> {
         report.events_out = self.outputs.count.load(std::sync::atomic::Ordering::Relaxed);
         (report.operators, report.worst_lateness, report.seconds) =
             (engine.stats(), self.rounds.worst_lateness(), started.elapsed().as_secs_f64());
-        report.operators.iter_mut().for_each(|operator| operator.name = self.model.tokens.redact(&operator.name));
+        for operator in &mut report.operators {
+            operator.name = self.model.tokens.redact(&operator.name);
+            report.notes.absorb(&mut operator.notes.clone());
+        }
         let written =
             stats.map_or(Ok(()), |mut out| writeln!(out, "{:#}", report.to_json()).and_then(|()| out.flush()));
         // A closed pipe must not hide a file that could not be written.
@@ -116,14 +121,13 @@ impl<'a> Job<'a> {
         log: &mut Option<RejectLog>,
         observer: &mut dyn Observer,
     ) -> Result<()> {
-        let mut now = 0;
         loop {
             if !observer.goes_on(report, &*self.rounds) {
                 self.rounds.stop();
             }
-            let round = self.rounds.next_round()?;
+            let mut round = self.rounds.next_round()?;
             let is_last = round.is_none();
-            now = round.as_ref().and_then(|round| round.horizon).map_or(now, |horizon| horizon.until);
+            round.iter_mut().for_each(|round| report.notes.absorb(&mut round.notes));
             report.events_in +=
                 round.iter().flat_map(|round| &round.arrivals).map(|arrival| arrival.batch.len() as u64).sum::<u64>();
             let mut rejects = match round {
@@ -137,7 +141,7 @@ impl<'a> Job<'a> {
                 self.redact(reject);
                 observer.rejected(reject);
             }
-            log.iter_mut().filter(|_| !rejects.is_empty()).try_for_each(|log| log.write(&rejects, now))?;
+            log.iter_mut().filter(|_| !rejects.is_empty()).try_for_each(|log| log.write(&rejects))?;
             if is_last {
                 return Ok(());
             }

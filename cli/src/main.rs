@@ -85,6 +85,7 @@ fn load_and_warn(path: &Path, loading: &ModelOptions) -> Result<Model> {
 
 fn run(model: &Model, options: &RunOptions) -> Result<Status> {
     let job = Job::prepare(model, options)?;
+    job.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     let prints_rows =
         job.prints_to(&Place::StandardError) || job.prints_to(&Place::Standard) && std::io::stdout().is_terminal();
     let mut console = Console::new(std::io::stderr().is_terminal() && !prints_rows)?;

@@ -1,8 +1,9 @@
 //! `--map`: fields that are worked out from a file's columns.
 
-use millrace_core::expr::ColumnEvaluator;
-use millrace_core::io::{Poll, Reading, Source};
-use millrace_core::{Expr, Field, Result, Schema};
+use millrace_core::expr::{ColumnEvaluator, Operation};
+use millrace_core::io::{Poll, Reading, Records, Source};
+use millrace_core::text::{self, Spelling};
+use millrace_core::{Expr, Field, Result, Schema, Type};
 use millrace_lang::Environment;
 
 #[derive(Clone)]
@@ -10,6 +11,7 @@ pub struct Mapping {
     schema: Schema,
     /// One for each field, over the columns that are read.
     exprs: Vec<Expr>,
+    spelling: Spelling,
 }
 
 impl Mapping {
@@ -28,7 +30,7 @@ impl Mapping {
                 (None, _) => Expr::literal(ty.clone(), Default::default()),
             });
         }
-        let mapping = Self { schema: reading.schema.clone(), exprs };
+        let mapping = Self { schema: reading.schema.clone(), exprs, spelling: reading.spelling.clone() };
         Ok((
             mapping,
             Reading {
@@ -44,6 +46,28 @@ impl Mapping {
     pub fn over(self, source: Box<dyn Source>) -> Box<dyn Source> {
         Box::new(Mapped { mapping: self, source })
     }
+
+    fn apply(&self, mut records: Records) -> Result<Records> {
+        let rows = records.batch.len();
+        if rows == 0 {
+            return Ok(records);
+        }
+        records.convert_deferred()?;
+        let (mut columns, mut failures) = (Vec::new(), Vec::new());
+        for (expr, Field { name, ty }) in self.exprs.iter().zip(self.schema.iter()) {
+            let mut evaluator = ColumnEvaluator::new(&records.batch);
+            columns.push(match (&expr.operation, &expr.args[..]) {
+                (Operation::Convert(_), [text]) if text.ty == Type::Text && ty.is_time() => {
+                    text::parse_column(&evaluator.evaluate(text), rows, ty, &self.spelling, &mut evaluator.failures)
+                }
+                _ => evaluator.evaluate(expr),
+            });
+            failures.extend(evaluator.failures.into_iter().map(|(row, fault)| (row, fault.within(name))));
+        }
+        records.batch.columns = columns;
+        records.set_aside(failures, |_| None);
+        Ok(records)
+    }
 }
 
 struct Mapped {
@@ -53,20 +77,14 @@ struct Mapped {
 
 impl Source for Mapped {
     fn poll(&mut self, rows: usize) -> Result<Poll> {
-        let mut records = match self.source.poll(rows)? {
-            Poll::Records(records) if !records.batch.is_empty() => records,
-            other => return Ok(other),
-        };
-        records.convert_deferred()?;
-        let (mut columns, mut failures) = (Vec::new(), Vec::new());
-        for (expr, name) in self.mapping.exprs.iter().zip(self.mapping.schema.names()) {
-            let mut evaluator = ColumnEvaluator::new(&records.batch);
-            columns.push(evaluator.evaluate(expr));
-            failures.extend(evaluator.failures.into_iter().map(|(row, fault)| (row, fault.within(name))));
+        match self.source.poll(rows)? {
+            Poll::Records(records) => self.mapping.apply(records).map(Poll::Records),
+            other => Ok(other),
         }
-        records.batch.columns = columns;
-        records.set_aside(failures, |_| None);
-        Ok(Poll::Records(records))
+    }
+
+    fn leftovers(&mut self) -> Result<Option<Records>> {
+        self.source.leftovers()?.map(|records| self.mapping.apply(records)).transpose()
     }
 
     fn progress(&self) -> Option<(f64, f64)> {

@@ -121,7 +121,7 @@ impl Outputs {
 
     fn writing(&self, streams: &[(String, Stream)], is_snapshot: bool, plan: &Plan) -> Writing {
         let streams = streams.iter().map(|(name, stream)| (name.clone(), plan.shape(*stream).clone())).collect();
-        Writing { streams, is_snapshot, is_raw: self.is_raw }
+        Writing { streams, is_snapshot, is_timeless: false, is_raw: self.is_raw }
     }
 
     fn open(&self, target: &Target, is_snapshot: bool, plan: &Plan, registry: &Registry) -> Result<Box<dyn Sink>> {

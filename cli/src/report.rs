@@ -8,7 +8,7 @@ use millrace_core::io::{Place, Sink, Writing};
 use millrace_core::plan::{Changes, Shape};
 use millrace_core::runtime::{OperatorStats, Reject};
 use millrace_core::text::{SECOND, describe_duration};
-use millrace_core::{Batch, Column, Registry, Result, Schema, Type, Value};
+use millrace_core::{Batch, Column, Notes, Registry, Result, Schema, Type, Value};
 use serde_json::json;
 
 #[derive(Clone, Debug, Default)]
@@ -18,6 +18,7 @@ pub struct Report {
     pub events_out: u64,
     pub rejected: u64,
     pub reasons: BTreeMap<&'static str, u64>,
+    pub notes: Notes,
     /// In microseconds.
     pub worst_lateness: i64,
     pub seconds: f64,
@@ -44,6 +45,7 @@ impl Report {
             "rejected": self.rejected,
             "late": self.late(),
             "reasons": self.reasons,
+            "notes": self.notes.0,
             "seconds": self.seconds,
             "peak_rss_bytes": peak_rss_bytes(),
             "operators": self.operators.iter().map(operator).collect::<Vec<_>>(),
@@ -64,6 +66,7 @@ impl fmt::Display for Report {
             self.seconds
         )?;
         self.reasons.iter().try_for_each(|(reason, times)| write!(f, "\n  {} {reason}", count(*times)))?;
+        self.notes.0.iter().try_for_each(|(what, times)| write!(f, "\n{what}: {}", count(*times)))?;
         if self.late() > 0 && self.worst_lateness > 0 {
             let whole_seconds = (self.worst_lateness as u64).div_ceil(SECOND as u64) as i64 * SECOND;
             write!(f, "\n--lateness '{}' would have kept the late events", describe_duration(whole_seconds))?;
@@ -92,11 +95,16 @@ impl RejectLog {
     pub fn create(place: &Place, registry: &Registry) -> Result<Self> {
         let streams = vec![("rejects".into(), Shape { schema: reject_schema(), changes: Changes::InsertOnly })];
         let format = registry.format(None, place).is_err().then_some("jsonl");
-        millrace_connect::open_sink(place, format, &Writing { streams, is_snapshot: true, is_raw: false }, registry)
-            .map(Self)
+        millrace_connect::open_sink(
+            place,
+            format,
+            &Writing { streams, is_snapshot: true, is_timeless: true, is_raw: false },
+            registry,
+        )
+        .map(Self)
     }
 
-    pub fn write(&mut self, rejects: &[Reject], now: i64) -> Result<()> {
+    pub fn write(&mut self, rejects: &[Reject]) -> Result<()> {
         fn cells(Reject { fault, stage, position, record }: &Reject) -> [Value<'_>; 6] {
             let (source, position) = position.as_ref().map(|(origin, position)| (&*origin.name, *position)).unzip();
             [
@@ -114,7 +122,7 @@ impl RejectLog {
             .enumerate()
             .map(|(index, ty)| Column::from_values(ty, rows.iter().map(|row| row[index].borrowed())))
             .collect();
-        self.0.write(&[Batch::new(columns, Vec::new(), Steps::new(vec![now; rows.len()], vec![0; rows.len()]))])?;
+        self.0.write(&[Batch::new(columns, Vec::new(), Steps::new(vec![0; rows.len()], vec![0; rows.len()]))])?;
         self.0.flush()
     }
 

@@ -108,3 +108,23 @@ impl From<Fault> for Error {
 
 /// The rows of a batch that failed, each with why.
 pub type Failures = Vec<(u32, Fault)>;
+
+/// Counts of what is no fault, but which a user should hear of, by a few fixed words.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Notes(pub std::collections::BTreeMap<&'static str, u64>);
+
+impl Notes {
+    pub fn add(&mut self, what: &'static str, count: u64) {
+        if count > 0 {
+            *self.0.entry(what).or_default() += count;
+        }
+    }
+
+    /// Leaves `other` empty.
+    #[inline]
+    pub fn absorb(&mut self, other: &mut Self) {
+        while let Some((what, count)) = other.0.pop_first() {
+            self.add(what, count);
+        }
+    }
+}

@@ -9,7 +9,7 @@ use crate::data::Step;
 use crate::data::arrow::from_arrow;
 use crate::plan::Shape;
 use crate::text::Spelling;
-use crate::{Batch, Column, Fault, Limits, Result, Schema, Type};
+use crate::{Batch, Column, Fault, Limits, Notes, Result, Schema, Type};
 
 /// A column that cannot fail to convert, left as it is until its rows' turn so that it is converted in the cache.
 #[derive(Clone, Debug)]
@@ -32,6 +32,7 @@ pub struct Records {
     pub batch: Batch,
     pub deferred: Vec<Deferred>,
     pub bad: Vec<BadRecord>,
+    pub notes: Notes,
 }
 
 impl Records {
@@ -87,6 +88,11 @@ pub enum Poll {
 pub trait Source: Send {
     /// Gives about `rows` records or fewer.
     fn poll(&mut self, rows: usize) -> Result<Poll>;
+
+    /// What it has read but not yet given, when the run is interrupted.
+    fn leftovers(&mut self) -> Result<Option<Records>> {
+        Ok(None)
+    }
 
     /// About how many bytes have been read, and how many there are, if that is known.
     fn progress(&self) -> Option<(f64, f64)> {
@@ -144,6 +150,8 @@ pub struct Writing {
     pub streams: Vec<(String, Shape)>,
     /// A snapshot has rows, not changes.
     pub is_snapshot: bool,
+    /// Its rows have no time on the clock.
+    pub is_timeless: bool,
     /// Leave text as it is, even if a spreadsheet would run it.
     pub is_raw: bool,
 }

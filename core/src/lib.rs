@@ -16,7 +16,7 @@ pub mod state;
 pub mod text;
 
 pub use data::{Batch, Change, Column, Field, Flag, Op, Schema, Type, Value};
-pub use error::{Error, Failures, Fault, Result, nearest};
+pub use error::{Error, Failures, Fault, Notes, Result, nearest};
 pub use expr::Expr;
 pub use limits::Limits;
 pub use plan::{Plan, Stream};

@@ -96,3 +96,19 @@ fn a_table_rejects_a_second_row_for_a_key() {
     desk.run("run m.epl --input A=a.csv --snapshot T=t.csv").ends(3, &["line 3", "duplicate key"]);
     assert_eq!(desk.read("t.csv"), "k,v\n1,10\n2,20\n");
 }
+
+#[test]
+fn a_statement_that_is_named_like_a_stream_is_the_output() {
+    let desk = Desk::with(&[
+        ("m.epl", "create schema T(v int); @name('T') select v from T where v > 3"),
+        ("t.csv", "v\n1\n5\n"),
+    ]);
+    assert_eq!(desk.run("run m.epl --input T=t.csv --output T=-").column("v"), "5");
+}
+
+#[test]
+fn a_period_beside_a_timestamp_is_refused() {
+    let desk =
+        Desk::with(&[("m.epl", "create schema T(ts timestamp); select * from T where ts - prior(1, ts) > 1 min")]);
+    desk.run("check m.epl").ends(2, &["counts milliseconds"]);
+}

@@ -164,3 +164,12 @@ fn bad_models_are_refused_by_name_and_line() {
         desk("", properties, window, "").run("check m.xml").ends(2, &phrases);
     }
 }
+
+#[test]
+fn an_update_block_is_one_change_wherever_reads_are_cut() {
+    let model = "<project name='p'><contqueries><contquery name='q'><windows><window-source name='S'>
+        <schema-string>id*:int64,v:int64</schema-string></window-source></windows></contquery></contqueries></project>";
+    let changes = crate::numbered_csv("I,N,1,0", 90_000, |old| format!("UB,N,1,{}\nD,N,1,{old}", old + 1));
+    let desk = Desk::with(&[("m.xml", model), ("s.csv", &changes)]);
+    assert_eq!(desk.run("run m.xml --input S=s.csv --snapshot S=-").ends(0, &[]).column("v"), "90000");
+}

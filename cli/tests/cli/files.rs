@@ -171,3 +171,49 @@ fn a_damaged_columnar_file_gives_an_error_and_never_a_crash() {
         }
     }
 }
+
+#[test]
+fn what_is_skipped_is_counted() {
+    let desk = Desk::with(&[
+        READINGS,
+        ("a.csv", "Title\nts,name,v\n,,\n1,a,1\n\n"),
+        ("a.jsonl", "{\"ts\":1,\"name\":\"a\",\"v\":1}\n{\"other\":1}"),
+    ]);
+    desk.run("run m.epl --input A=a.csv").ends(0, &["blank rows skipped: 1", "rows skipped above a header: 1"]);
+    desk.run("run m.epl --input A=a.jsonl --rejects r.jsonl").ends(3, &["line 2: bad value: no member"]);
+    assert!(desk.read("r.jsonl").starts_with(r#"{"_stream":"rejects","source""#));
+}
+
+#[test]
+fn a_point_among_semicolons_is_decimal_only_if_other_numbers_show_it() {
+    let desk = Desk::with(&[
+        READINGS,
+        ("a.csv", "ts;name;v\n1;a;12.000\n1;a;1.234,5\n"),
+        ("b.csv", "ts;name;v\n1;a;12.000\n1;a;0.5\n"),
+    ]);
+    assert_eq!(desk.run("run m.epl --input A=a.csv").ends(3, &["`12.000` is ambiguous"]).column("v"), "1234.5");
+    assert_eq!(desk.run("run m.epl --input A=b.csv").ends(0, &[]).column("v"), "12.0 0.5");
+}
+
+#[test]
+fn a_time_that_is_mapped_from_text_follows_the_date_format() {
+    let desk = Desk::with(&[READINGS, ("a.csv", "d,t,name,v\n01/03/2024,10:00,a,1\n")]);
+    let outcome = desk.run("run m.epl --input A=a.csv --map A.ts=d||'~'||t --date-format %d/%m/%Y~%H:%M");
+    assert_eq!(outcome.column("ts"), r#""2024-03-01T10:00:00.000000Z""#);
+}
+
+#[test]
+fn a_pipe_may_be_slow_with_its_header_and_is_not_held_up_by_a_stray_quote() {
+    use std::io::{BufRead, Write};
+    let desk = Desk::with(&[READINGS]);
+    let mut child =
+        desk.command("run m.epl --input A=- --format A=csv").stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let mut pipe = child.stdin.take().unwrap();
+    pipe.write_all(b"Title\n").unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    pipe.write_all(b"ts,name,v\n1,\"a,1\n2,b,2\n").unwrap();
+    let first = std::io::BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    assert!(first.contains(r#""name":"b""#));
+    drop(pipe);
+    crate::Outcome::from(child.wait_with_output().unwrap()).ends(3, &["line 3: malformed"]);
+}

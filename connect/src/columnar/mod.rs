@@ -8,6 +8,7 @@ use millrace_core::io::{Opened, Place, Reading};
 use millrace_core::{Error, Limits, Result, bail};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::Compression;
 pub use source::ArrowSource;
 pub use write::{write_arrow, write_parquet};
 
@@ -54,10 +55,14 @@ pub fn read_parquet(place: &Place, reading: &Reading) -> Result<Opened> {
         ArrowSource::projected(&schema, reading, progress, |columns| {
             let mask = ProjectionMask::roots(builder.parquet_schema(), columns);
             let chunks = metadata.row_groups().iter().flat_map(|group| group.columns().iter().enumerate());
-            let mut compressed = chunks.filter(|(leaf, chunk)| {
-                mask.leaf_included(*leaf) && chunk.compression() != parquet::basic::Compression::UNCOMPRESSED
-            });
-            compressed.try_for_each(|(_, chunk)| check_block(chunk.uncompressed_size(), &reading.limits))?;
+            let mut compressed = chunks
+                .filter(|(leaf, chunk)| mask.leaf_included(*leaf) && chunk.compression() != Compression::UNCOMPRESSED);
+            compressed.try_for_each(|(_, chunk)| match chunk.compression() {
+                Compression::BROTLI(_) | Compression::LZO => {
+                    bail!("Brotli and LZO are not supported; save it with Snappy, gzip, LZ4 or Zstandard")
+                }
+                _ => check_block(chunk.uncompressed_size(), &reading.limits),
+            })?;
             let batches = builder.with_projection(mask).with_batch_size(BATCH_ROWS).build().map_err(Error::new)?;
             Ok(Box::new(batches.map(|batch| Ok(batch?))))
         })

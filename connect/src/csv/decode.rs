@@ -85,14 +85,17 @@ impl Cells<'_> {
             Type::Int => self.column_by(field, column, |bytes| {
                 parse_integer(bytes).filter(|&word| i32::try_from(word).is_ok()).map(Value::Word)
             }),
-            Type::Double => self.column_by(field, column, |bytes| parse_double(bytes).map(Value::from)),
+            Type::Double if !self.layout.spelling.points_may_group => {
+                self.column_by(field, column, |bytes| parse_double(bytes).map(Value::from))
+            }
             Type::Text if self.is_utf8 => self.column_by(field, column, |bytes| is_plain(bytes).then(|| bytes.into())),
             _ => self.column_by(field, column, |_| None),
         }
     }
 }
 
-pub fn decode(table: &Table, layout: &Layout, reading: &Reading) -> Records {
+/// `follows_update_block` lasts from one table to the next.
+pub fn decode(table: &Table, layout: &Layout, reading: &Reading, follows_update_block: &mut bool) -> Records {
     let bad_record = |record: &Record, fault| BadRecord {
         position: record.line,
         fault,
@@ -101,7 +104,7 @@ pub fn decode(table: &Table, layout: &Layout, reading: &Reading) -> Records {
     let (mut records, mut changes, mut bad) =
         (Vec::with_capacity(table.records.len()), Vec::with_capacity(table.records.len()), Vec::new());
     let is_plain = layout.matching.op.is_none() && layout.flag_column.is_none() && !layout.inserts_are_upserts;
-    let mut follows_update_block = false;
+
     for record in table.records.iter().filter(|record| record.line > layout.skipped_lines) {
         let change = if is_plain && record.cells.len() == layout.width {
             Ok(layout.change)
@@ -112,7 +115,7 @@ pub fn decode(table: &Table, layout: &Layout, reading: &Reading) -> Records {
             .matching
             .op
             .is_some_and(|op| table.bytes(cell(table, record, op)).trim_ascii().eq_ignore_ascii_case(b"ub"));
-        match (change, std::mem::replace(&mut follows_update_block, is_update_block)) {
+        match (change, std::mem::replace(follows_update_block, is_update_block)) {
             // ESP writes an update as its new row, then a delete of the old one.
             (Ok(Change { op: Op::Delete, .. }), true) => {}
             (Ok(change), _) => {

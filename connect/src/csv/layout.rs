@@ -1,7 +1,7 @@
 //! Works out from a file's first lines how it is laid out.
 
 use millrace_core::io::Reading;
-use millrace_core::text::{Spelling, parse_double};
+use millrace_core::text::{self, Spelling, parse_double};
 use millrace_core::{Change, Flag, Op, Result, Type, bail};
 
 use super::split::{Bounds, Syntax, split};
@@ -31,6 +31,8 @@ pub struct Layout {
     pub change: Change,
     pub inserts_are_upserts: bool,
     pub skipped_lines: i64,
+    /// How many records stand above the header.
+    pub titles: u64,
     /// Whether blanks round text that is not quoted are padding.
     pub trims: bool,
     pub spelling: Spelling,
@@ -101,6 +103,7 @@ impl Layout {
             change: Change { op: Op::Insert, flag: esp.flag.unwrap_or_default() },
             inserts_are_upserts: esp.inserts_are_upserts,
             skipped_lines: esp.skipped_lines,
+            titles: 0,
             trims: true,
             spelling: Spelling { stamp_unit: 1, ..reading.spelling.clone() },
         }
@@ -113,7 +116,9 @@ impl Layout {
         if let Some(names) = &reading.columns {
             let fitting = candidates.iter().find(|candidate| candidate.names.len() == names.len());
             let separator = fitting.map_or(preferred, |candidate| candidate.separator);
-            return Ok((Self::named(names, separator, false, reading)?, 0));
+            let mut layout = Self::named(names, separator, false, reading)?;
+            layout.learn_from(candidates.iter().filter(|record| record.separator == separator), reading)?;
+            return Ok((layout, 0));
         }
         let has_opcode = |Candidate { names, .. }: &&Candidate| {
             names.len() > 2
@@ -140,12 +145,30 @@ impl Layout {
                 Ok((Self::of_esp(&esp, reading), 0))
             }
             (layout, _) => {
-                let (layout, mut rest) = (layout?, candidates.iter().filter(|next| next.end > header.end));
-                let first = rest.find(|next| next.separator == header.separator);
-                first.map_or(Ok(()), |first| layout.check_times(&first.names, reading))?;
+                let (mut layout, alike) =
+                    (layout?, candidates.iter().filter(|other| other.separator == header.separator));
+                layout.titles = alike.clone().filter(|other| other.end < header.end).count() as u64;
+                layout.learn_from(alike.filter(|other| other.end > header.end), reading)?;
                 Ok((layout, header.end))
             }
         }
+    }
+
+    /// Settles from the first `records` what one value alone leaves open.
+    fn learn_from<'a>(
+        &mut self,
+        records: impl Iterator<Item = &'a Candidate> + Clone,
+        reading: &Reading,
+    ) -> Result<()> {
+        let doubtful = Spelling { points_may_group: true, ..Spelling::default() };
+        let has_decimal_point = |cell: &String| {
+            cell.contains('.')
+                && parse_double(cell.as_bytes()).is_some()
+                && text::parse(cell.as_bytes(), &Type::Double, &doubtful).is_ok()
+        };
+        self.spelling.points_may_group =
+            self.spelling.decimal_comma && !records.clone().flat_map(|record| &record.names).any(has_decimal_point);
+        records.take(1).try_for_each(|first| self.check_times(&first.names, reading))
     }
 
     /// A spreadsheet's count of days would pass for milliseconds, within a minute of 1970. Only the first record tells.
@@ -175,6 +198,7 @@ impl Layout {
             change: Change::default(),
             inserts_are_upserts: false,
             skipped_lines: 0,
+            titles: 0,
             trims,
             spelling: Spelling { decimal_comma: separator == b';', ..reading.spelling.clone() },
         })

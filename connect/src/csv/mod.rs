@@ -5,6 +5,8 @@ mod layout;
 mod split;
 mod write;
 
+use std::time::{Duration, Instant};
+
 pub use layout::Esp;
 use layout::Layout;
 use millrace_core::io::{BadRecord, Opened, Place, Poll, Reading, Records, Source};
@@ -18,6 +20,9 @@ fn needs_guard(text: &[u8]) -> bool {
     text.iter().find(|&&byte| byte != b'\'').is_some_and(|first| b"=+-@\t\r".contains(first))
 }
 
+/// How long a pipe is given to close a quote, or to follow a title with a header.
+const PATIENCE: Duration = Duration::from_secs(2);
+
 struct CsvSource {
     lines: Lines,
     reading: Reading,
@@ -28,15 +33,14 @@ struct CsvSource {
     has_records: bool,
     /// Records that could not be cut into cells, until they are handed on.
     bad: Vec<BadRecord>,
+    follows_update_block: bool,
+    /// Since when the first line of a pipe's text has waited for the lines that complete it.
+    stalled: Option<Instant>,
 }
 
 /// `separator` is the one that is tried first.
 pub fn read(place: &Place, reading: &Reading, separator: u8) -> Result<Opened> {
-    let lines = Lines::open(place, reading.limits.record, false)?;
-    let (mut source, origin) = (
-        CsvSource { lines, reading: reading.clone(), separator, layout: None, has_records: false, bad: Vec::new() },
-        origin(place, "line"),
-    );
+    let (mut source, origin) = (CsvSource::open(place, reading, separator, false)?, origin(place, "line"));
     if source.lines.is_file() {
         source.find_layout().map_err(|error| error.within(&origin.name))?;
     }
@@ -44,20 +48,31 @@ pub fn read(place: &Place, reading: &Reading, separator: u8) -> Result<Opened> {
 }
 
 pub fn read_esp(place: &Place, reading: &Reading, esp: &Esp, is_followed: bool) -> Result<Box<dyn Source>> {
-    let (lines, layout) = (Lines::open(place, reading.limits.record, is_followed)?, Some(Layout::of_esp(esp, reading)));
-    Ok(Box::new(CsvSource {
-        lines,
-        reading: reading.clone(),
-        separator: esp.separator,
-        layout,
-        has_records: false,
-        bad: Vec::new(),
-    }))
+    let source = CsvSource::open(place, reading, esp.separator, is_followed)?;
+    Ok(Box::new(CsvSource { layout: Some(Layout::of_esp(esp, reading)), ..source }))
 }
 
 impl CsvSource {
-    /// Leaves the layout unknown if the input is empty so far.
+    fn open(place: &Place, reading: &Reading, separator: u8, is_followed: bool) -> Result<Self> {
+        Ok(Self {
+            lines: Lines::open(place, reading.limits.record, is_followed)?,
+            reading: reading.clone(),
+            separator,
+            layout: None,
+            has_records: false,
+            bad: Vec::new(),
+            follows_update_block: false,
+            stalled: None,
+        })
+    }
+
+    fn is_out_of_patience(&self) -> bool {
+        self.stalled.is_some_and(|since| since.elapsed() > PATIENCE)
+    }
+
+    /// Leaves the layout unknown if the input is empty so far, or if a pipe may yet bring the header.
     fn find_layout(&mut self) -> Result<Filled> {
+        const LONGEST_TITLE: usize = 64 * 1024;
         let filled = self.lines.fill(&mut self.bad)?;
         if self.lines.text().trim_ascii().is_empty() {
             if let Some(header) = self.bad.pop() {
@@ -66,10 +81,37 @@ impl CsvSource {
             self.lines.consume(self.lines.text().len());
             return Ok(filled);
         }
-        let (layout, header_bytes) = Layout::find(self.lines.text(), &self.reading, self.separator)?;
-        self.lines.consume(header_bytes);
-        (self.layout, self.has_records) = (Some(layout), true);
-        Ok(Filled::Lines)
+        let may_come = !self.lines.is_file() && !self.lines.has_ended && self.lines.text().len() < LONGEST_TITLE;
+        match Layout::find(self.lines.text(), &self.reading, self.separator) {
+            Err(_) if may_come && !self.is_out_of_patience() => {
+                self.stalled.get_or_insert_with(Instant::now);
+                Ok(Filled::Pending)
+            }
+            found => {
+                let (layout, header_bytes) = found?;
+                self.lines.consume(header_bytes);
+                (self.layout, self.has_records, self.stalled) = (Some(layout), true, None);
+                Ok(Filled::Lines)
+            }
+        }
+    }
+
+    /// If the text `is_last`, an open quote is a stray one.
+    fn records(&mut self, is_last: bool) -> Records {
+        let Some(layout) = &mut self.layout else { return Records::default() };
+        let bounds = split::Bounds { first_line: self.lines.line, is_last, record_limit: self.reading.limits.record };
+        let mut table = split::split(self.lines.text(), layout.syntax, bounds, Some(layout.width));
+        let mut records = decode::decode(&table, layout, &self.reading, &mut self.follows_update_block);
+        records.bad.append(&mut table.bad);
+        records.bad.append(&mut self.bad);
+        records.notes.add("blank rows skipped", table.blanks);
+        records.notes.add("rows skipped above a header", std::mem::take(&mut layout.titles));
+        let consumed = table.consumed;
+        self.lines.consume(consumed);
+        let waits = !self.lines.is_file() && !self.lines.text().is_empty();
+        self.stalled = waits.then(|| self.stalled.filter(|_| consumed == 0).unwrap_or_else(Instant::now));
+        self.has_records = false;
+        records
     }
 }
 
@@ -80,25 +122,15 @@ impl Source for CsvSource {
             Some(_) if self.has_records => Filled::Lines,
             Some(_) => self.lines.fill(&mut self.bad)?,
         };
-        let layout = match (&self.layout, filled) {
-            (_, Filled::Pending) => return Ok(Poll::Pending),
-            (_, Filled::End) if self.lines.text().is_empty() => return Ok(Poll::End),
-            (None, _) => return Ok(Poll::Records(Records::default())),
-            (Some(layout), _) => layout,
-        };
-        let bounds = split::Bounds {
-            first_line: self.lines.line,
-            is_last: self.lines.has_ended,
-            record_limit: self.reading.limits.record,
-        };
-        let mut table = split::split(self.lines.text(), layout.syntax, bounds, Some(layout.width));
-        self.bad.append(&mut table.bad);
-        let mut records = decode::decode(&table, layout, &self.reading);
-        records.bad.append(&mut self.bad);
-        let consumed = table.consumed;
-        self.lines.consume(consumed);
-        self.has_records = false;
-        Ok(Poll::Records(records))
+        Ok(match filled {
+            Filled::Pending if !self.is_out_of_patience() => Poll::Pending,
+            Filled::End if self.lines.text().is_empty() => Poll::End,
+            _ => Poll::Records(self.records(self.lines.has_ended || self.is_out_of_patience())),
+        })
+    }
+
+    fn leftovers(&mut self) -> Result<Option<Records>> {
+        Ok(self.stalled.take().map(|_| self.records(true)))
     }
 
     fn progress(&self) -> Option<(f64, f64)> {

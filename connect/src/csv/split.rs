@@ -46,6 +46,8 @@ pub struct Table<'a> {
     /// Without those that are blank.
     pub records: Vec<Record>,
     pub bad: Vec<BadRecord>,
+    /// Blank rows that have as many cells as a record, and so could have been rows of nulls.
+    pub blanks: u64,
     /// What follows is the start of a record that goes on in text still to come.
     pub consumed: usize,
 }
@@ -121,6 +123,7 @@ pub fn split(text: &[u8], syntax: Syntax, bounds: Bounds, width: Option<usize>) 
         cells: Vec::with_capacity(ends.len()),
         records: Vec::new(),
         bad: Vec::new(),
+        blanks: 0,
         consumed: 0,
     };
     let (mut ends, mut special, mut line) = (ends.into_iter().peekable(), next_special(0), bounds.first_line);
@@ -167,6 +170,8 @@ pub fn split(text: &[u8], syntax: Syntax, bounds: Bounds, width: Option<usize>) 
             table.bad.push(too_long(line, &text[start..next], bounds.record_limit));
         } else if !table.is_blank(&table.cells[cells.clone()], syntax) {
             table.records.push(Record { cells, line, bytes: start..next });
+        } else {
+            table.blanks += u64::from(Some(cells.len()) == width);
         }
         (table.consumed, line) = (next, line + lines);
     }

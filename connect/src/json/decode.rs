@@ -110,6 +110,18 @@ impl Fields {
         Self { reading: reading.clone(), exact: named(str::to_owned), alike: named(plain) }
     }
 
+    /// A record with only other members would pass for a row of nulls.
+    pub fn check_any_found(&self, found: &Members) -> Result<(), Fault> {
+        let Reading { schema, generated, .. } = &self.reading;
+        let is_known = |(name, _): &(Cow<str>, &str)| {
+            schema.first().is_some_and(|first| first.name == *name) || self.find(name).is_some()
+        };
+        if found.is_empty() || schema.len() == usize::from(generated.is_some()) || found.iter().any(is_known) {
+            return Ok(());
+        }
+        Err(Fault::new("bad value", format_args!("no member is among the fields {schema}")))
+    }
+
     /// The field, and whether that is exactly its name.
     pub fn find(&self, name: &str) -> Option<(usize, bool)> {
         let alike = || self.alike.get(&plain(name)).filter(|_| !["_time", "_stream", OP].contains(&name));

@@ -69,8 +69,9 @@ fn decode(fields: &Fields, lines: &[(i64, &[u8])]) -> Records {
     for &(position, line) in lines {
         if line.len() > limits.record {
             bad.push(too_long(position, line, limits.record));
-        } else if let Err(fault) =
-            members(line, limits.nesting, &mut found).and_then(|()| decoder.push(&found, position))
+        } else if let Err(fault) = members(line, limits.nesting, &mut found)
+            .and_then(|()| fields.check_any_found(&found))
+            .and_then(|()| decoder.push(&found, position))
         {
             bad.push(BadRecord { position, fault, text: record_text(line) });
         }
@@ -95,7 +96,7 @@ impl Source for JsonSource {
             batches.push(part.batch);
         }
         self.lines.consume(self.lines.text().len());
-        Ok(Poll::Records(Records { batch: Batch::concat(&batches), bad, deferred: Vec::new() }))
+        Ok(Poll::Records(Records { batch: Batch::concat(&batches), bad, ..Records::default() }))
     }
 
     fn progress(&self) -> Option<(f64, f64)> {

@@ -112,7 +112,7 @@ impl Rounds for Scenario {
         let mut bad = Vec::new();
         let filled = self.lines.fill(&mut bad).map_err(|error| error.within(&self.origin.name))?;
         let rejects = bad.into_iter().map(|record| Reject::unread(&self.origin, record)).collect();
-        let first = Round { horizon: self.horizon, rejects, is_idle: filled == Filled::Pending, arrivals: Vec::new() };
+        let first = Round { horizon: self.horizon, rejects, is_idle: filled == Filled::Pending, ..Round::default() };
         for lines in super::numbered(&self.lines).collect::<Vec<_>>().chunks(self.batch_size) {
             let round;
             (round, self.events) = self.round(lines);

@@ -35,6 +35,7 @@ fn value(item: &Value, ty: &Type, out: &mut Vec<u8>) {
 
 /// What is the same on every line of one stream.
 struct Template {
+    has_time: bool,
     /// `,"_stream":"name"`
     stream: Vec<u8>,
     /// `,"name":`
@@ -54,7 +55,8 @@ pub fn write(out: Out, writing: &Writing) -> SinkResult {
         [text, after.into()].concat()
     };
     let template = |(name, shape): &(String, millrace_core::plan::Shape)| Template {
-        stream: quoted(",\"_stream\":", name, ""),
+        has_time: !writing.is_timeless && shape.schema.position("_time").is_none(),
+        stream: shape.schema.position("_stream").map_or_else(|| quoted(",\"_stream\":", name, ""), |_| Vec::new()),
         fields: shape.schema.iter().map(|field| (quoted(",", &field.name, ":"), field.ty.clone())).collect(),
     };
     Ok(Box::new(JsonSink {
@@ -70,8 +72,11 @@ impl Sink for JsonSink {
         write_rows(&mut self.out, rows.len(), |part, out| {
             for &(stream, row) in &rows[part] {
                 let (batch, template) = (&batches[stream], &templates[stream]);
-                out.extend_from_slice(b"{\"_time\":");
-                text::write(&batch.steps.times[row].div_euclid(text::MILLISECOND).into(), &Type::Long, out);
+                let start = out.len();
+                if template.has_time {
+                    out.extend_from_slice(b",\"_time\":");
+                    text::write(&batch.steps.times[row].div_euclid(text::MILLISECOND).into(), &Type::Long, out);
+                }
                 out.extend_from_slice(&template.stream);
                 if !is_snapshot {
                     [",\"_op\":\"", batch.change(row).op.name(), "\""]
@@ -82,6 +87,8 @@ impl Sink for JsonSink {
                     out.extend_from_slice(name);
                     value(&column.value(row), ty, out);
                 }
+                // The first member's comma.
+                out[start] = b'{';
                 out.extend_from_slice(b"}\n");
             }
         })

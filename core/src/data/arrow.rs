@@ -128,14 +128,7 @@ pub fn from_arrow(array: &dyn Array, ty: &Type, spelling: &Spelling, failures: &
     let (natural, rows) = (natural_type(array.data_type())?, array.len());
     let column = natural_column(array, &natural, failures)?;
     if natural == Type::Text && *ty != Type::Text {
-        let parse = |row: usize| match column.value(row) {
-            text if text.is_null() => text,
-            text => text::parse(text.bytes(), ty, spelling).map(|value| value.into_owned()).unwrap_or_else(|fault| {
-                failures.push((row as u32, fault));
-                Default::default()
-            }),
-        };
-        return Ok(Column::from_values(ty, (0..rows).map(parse)));
+        return Ok(text::parse_column(&column, rows, ty, spelling, failures));
     }
     Ok(convert_column(&column, rows, &natural, ty, Conversion::Exact { stamp_unit: spelling.stamp_unit }, failures))
 }

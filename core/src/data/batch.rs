@@ -167,6 +167,19 @@ impl Batch {
         if count == 0 { self } else { self.slice(count, self.len() - count) }
     }
 
+    /// Cuts it between steps, into parts of about `rows` rows.
+    pub fn in_parts(self, rows: usize) -> impl Iterator<Item = Self> {
+        let (len, mut start, mut whole) = (self.len(), 0, Some(self));
+        std::iter::from_fn(move || {
+            let batch = whole.as_ref().filter(|_| start < len)?;
+            let end = (rows.saturating_add(start)..len).find(|&end| !batch.steps.are_same(end - 1, end)).unwrap_or(len);
+            match std::mem::replace(&mut start, end) {
+                0 if end == len => whole.take(),
+                first => Some(batch.slice(first, end - first)),
+            }
+        })
+    }
+
     pub fn take(&self, rows: &[u32]) -> Self {
         Self {
             columns: self.columns.iter().map(|column| column.take(rows)).collect(),

@@ -130,6 +130,9 @@ impl Schema {
         let mut seen = std::collections::HashSet::new();
         match self.names().find(|name| !seen.insert(*name)) {
             Some(name) => Err(Error::new(format!("there are two fields named `{name}`"))),
+            None if seen.contains("_op") => {
+                Err(Error::new("no field can be named `_op`, which in a file says what a row does"))
+            }
             None => Ok(()),
         }
     }

@@ -33,6 +33,8 @@ use crate::{Change, Result, bail};
 
 /// An operator that can make many rows from few hands them on once it has about this many.
 const FLUSH_ROWS: usize = 32 * 1024;
+/// So many rows are taken at a time where each gives a copy of a whole window.
+const HEAVY_ROWS: usize = 32;
 
 /// The change and the step of each output row of an operator that has timers.
 #[derive(Default)]

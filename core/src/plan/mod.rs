@@ -120,8 +120,11 @@ impl Plan {
         streams.iter().map(|&stream| self.shape(stream)).collect()
     }
 
-    /// The window, stream or statement with this name, or with this name after its `query/`.
+    /// The window, stream or statement with this name, or with this name after its `query/`. A result comes first.
     pub fn find(&self, name: &str) -> Result<&Named> {
+        if let Some(result) = self.named.iter().find(|named| named.is_result && named.name == name) {
+            return Ok(result);
+        }
         find_by_name(&self.named, |named| &named.name, "stream", name).map(|index| &self.named[index])
     }
 

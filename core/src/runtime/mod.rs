@@ -62,7 +62,7 @@ impl Engine {
 
     /// Takes every event of the round through the whole graph, and gives what was rejected.
     pub fn run(&mut self, round: Round) -> Result<Vec<Reject>> {
-        let Round { arrivals, horizon, mut rejects, is_idle } = round;
+        let Round { arrivals, horizon, mut rejects, is_idle, .. } = round;
         let Some(horizon) = horizon else { return Ok(rejects) };
         let mut places = Vec::with_capacity(arrivals.len());
         let mut batches = Vec::with_capacity(arrivals.len());

@@ -85,6 +85,10 @@ impl Context<'_> {
         &self.shared.limits
     }
 
+    pub fn note(&mut self, what: &'static str, count: u64) {
+        self.stats.notes.add(what, count);
+    }
+
     /// Counts and reports a row that goes no further.
     pub fn reject(&mut self, batch: &Batch, row: usize, fault: Fault) {
         self.stats.rejected += 1;

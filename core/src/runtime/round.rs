@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_buffer::ScalarBuffer;
 
 use crate::io::{BadRecord, Origin};
-use crate::{Batch, Fault, Result, Stream};
+use crate::{Batch, Fault, Notes, Result, Stream};
 
 /// Stamped events of one input.
 #[derive(Clone, Debug)]
@@ -25,6 +25,7 @@ pub struct Round {
     pub horizon: Option<super::Horizon>,
     /// Records that never became events.
     pub rejects: Vec<Reject>,
+    pub notes: Notes,
     /// Whether the input has paused, so that outputs should show what they have.
     pub is_idle: bool,
 }
@@ -95,5 +96,6 @@ pub struct OperatorStats {
     pub rows_in: u64,
     pub rows_out: u64,
     pub rejected: u64,
+    pub notes: Notes,
     pub state_bytes: usize,
 }

@@ -7,7 +7,7 @@ use super::reorder::Reorder;
 use crate::expr::{Conversion, convert_column};
 use crate::io::{BadRecord, Opened, Poll, Records};
 use crate::text::{MAX_TIME, MILLISECOND, SECOND};
-use crate::{Batch, Fault, Limits, Result, Stream, Type, bail};
+use crate::{Batch, Fault, Limits, Notes, Result, Stream, Type, bail};
 
 /// Where an input's events get their time.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +49,9 @@ pub(super) struct Running {
     /// Its next events, in order. Their sequences are still their positions.
     pub front: Option<Batch>,
     pub is_exhausted: bool,
+    pub is_interrupted: bool,
     pub bad: Vec<BadRecord>,
+    pub notes: Notes,
     /// When its pace began, and how many events it has given since.
     paced: Option<(i64, u64)>,
 }
@@ -68,7 +70,16 @@ impl Running {
             Stamping::Field { column, ty, lateness } => Some(Reorder::new(*lateness, *column, ty)),
             _ => None,
         };
-        Self { feed, reorder, front: None, is_exhausted: false, bad: Vec::new(), paced: None }
+        Self {
+            feed,
+            reorder,
+            front: None,
+            is_exhausted: false,
+            is_interrupted: false,
+            bad: Vec::new(),
+            notes: Notes::default(),
+            paced: None,
+        }
     }
 
     pub fn rate(&self) -> Option<f64> {
@@ -83,7 +94,7 @@ impl Running {
         self.is_exhausted && self.front.is_none() && self.reorder.as_ref().is_none_or(|reorder| reorder.bytes == 0)
     }
 
-    pub fn stop(&mut self) {
+    fn end(&mut self) {
         self.is_exhausted = true;
         self.reorder.iter_mut().for_each(|reorder| reorder.end(&mut self.bad));
     }
@@ -97,9 +108,14 @@ impl Running {
             if self.front.is_some() || self.is_exhausted || !self.bad.is_empty() {
                 break;
             }
-            match self.feed.opened.source.poll(now.rows).map_err(|error| error.within(&self.feed.opened.origin.name))? {
+            let Opened { source, origin, .. } = &mut self.feed.opened;
+            let poll = match self.is_interrupted {
+                true => source.leftovers().map(|records| records.map_or(Poll::End, Poll::Records)),
+                false => source.poll(now.rows),
+            };
+            match poll.map_err(|error| error.within(&origin.name))? {
                 Poll::Records(records) => self.accept(records, now)?,
-                Poll::End => self.stop(),
+                Poll::End => self.end(),
                 Poll::Pending => {
                     self.front = self.reorder.as_mut().map_or(Ok(None), |reorder| reorder.release(true))?;
                     return Ok(self.front.is_none());
@@ -124,6 +140,7 @@ impl Running {
         }
 
         self.bad.append(&mut records.bad);
+        self.notes.absorb(&mut records.notes);
         if let Some(reorder) = &mut self.reorder {
             reorder.accept(records, &mut self.bad)?;
             return now.limits.check_memory(reorder.bytes, "the buffer that puts events in order (see --lateness)");

@@ -89,6 +89,7 @@ impl Sequencer {
             && feed.fill(&Now { clock, wall: &|| wall.read(), rows, limits: &self.pacing.limits })?;
         feed.bad.sort_by_key(|record| record.position);
         round.rejects.extend(feed.bad.drain(..).map(|record| Reject::unread(&feed.feed.opened.origin, record)));
+        round.notes.absorb(&mut feed.notes);
         round.is_idle |= must_wait;
         Ok(must_wait)
     }
@@ -215,7 +216,7 @@ impl Rounds for Sequencer {
         }
         let Some(mut horizon) = self.horizon else { return Ok(Some(round)) };
         let due = self.due_feeds()?;
-        if due.is_empty() && round.rejects.is_empty() {
+        if due.is_empty() && round.rejects.is_empty() && round.notes.0.is_empty() {
             return Ok(None);
         }
         if let Some(bound) = self.bound(&due, horizon.until, &mut round)?.filter(|_| !due.is_empty()) {
@@ -230,7 +231,7 @@ impl Rounds for Sequencer {
 
     fn stop(&mut self) {
         for feed in &mut self.feeds {
-            feed.stop();
+            feed.is_interrupted = true;
             // A paced input reads ahead only for speed: these events have not happened yet.
             feed.front.take_if(|_| feed.feed.opened.rate.is_some() && feed.reorder.is_none());
         }

@@ -12,7 +12,7 @@ pub use time::{
 };
 pub use write::{java_double, to_string, write};
 
-use crate::{Fault, Type, Value, data::array};
+use crate::{Column, Failures, Fault, Type, Value, data::array};
 
 /// How a file spells values where there is more than one way.
 #[derive(Clone, Debug)]
@@ -23,11 +23,13 @@ pub struct Spelling {
     pub stamp_unit: i64,
     /// Whether `1,234` is a little over one.
     pub decimal_comma: bool,
+    /// Whether a double such as `1.234` could be over a thousand.
+    pub points_may_group: bool,
 }
 
 impl Default for Spelling {
     fn default() -> Self {
-        Self { date_format: None, stamp_unit: MILLISECOND, decimal_comma: false }
+        Self { date_format: None, stamp_unit: MILLISECOND, decimal_comma: false, points_may_group: false }
     }
 }
 
@@ -58,7 +60,7 @@ pub fn parse<'a>(text: &'a [u8], ty: &Type, spelling: &Spelling) -> Result<Value
         Type::Bool if is_any(&["true", "1", "yes", "t", "y"]) => true.into(),
         Type::Bool if is_any(&["false", "0", "no", "f", "n"]) => false.into(),
         Type::Bool => return Err(bad_value(text, "is not true or false")),
-        Type::Int | Type::Long | Type::Double | Type::Money => number::parse(text, ty, spelling.decimal_comma)?,
+        Type::Int | Type::Long | Type::Double | Type::Money => number::parse(text, ty, spelling)?,
         Type::Date => (time::parse(text, SECOND, spelling)?.div_euclid(SECOND) * SECOND).into(),
         Type::Timestamp => time::parse(text, spelling.stamp_unit, spelling)?.into(),
         Type::Blob => BASE64_STANDARD.decode(text).map_err(|_| bad_value(text, "is not base64"))?.into(),
@@ -74,6 +76,18 @@ pub fn parse<'a>(text: &'a [u8], ty: &Type, spelling: &Spelling) -> Result<Value
             array::encode(element, items.collect::<Result<Vec<_>, _>>()?)
         }
     })
+}
+
+/// A row that cannot be parsed is null, and is added to `failures`.
+pub fn parse_column(texts: &Column, rows: usize, ty: &Type, spelling: &Spelling, failures: &mut Failures) -> Column {
+    let parsed = |row: usize| match texts.value(row) {
+        Value::Null => Value::Null,
+        text => parse(text.bytes(), ty, spelling).map(Value::into_owned).unwrap_or_else(|fault| {
+            failures.push((row as u32, fault));
+            Value::Null
+        }),
+    };
+    Column::from_values(ty, (0..rows).map(parsed))
 }
 
 /// Items are separated by semicolons; numbers may have commas between them instead, as in JSON.

@@ -1,6 +1,6 @@
 use arrow_array::types::Decimal128Type;
 
-use super::bad_value;
+use super::{Spelling, bad_value};
 use crate::{Fault, Type, Value, data::MONEY_SCALE};
 
 /// The plain spelling of an integer of up to 18 digits.
@@ -20,8 +20,8 @@ pub fn parse_double(text: &[u8]) -> Option<f64> {
     fast_float2::parse(text).ok()
 }
 
-pub(super) fn parse(text: &[u8], ty: &Type, decimal_comma: bool) -> Result<Value<'static>, Fault> {
-    let plain = plain_spelling(text, ty, decimal_comma)?;
+pub(super) fn parse(text: &[u8], ty: &Type, spelling: &Spelling) -> Result<Value<'static>, Fault> {
+    let plain = plain_spelling(text, ty, spelling)?;
     let double = parse_double(plain.as_bytes()).ok_or_else(|| bad_value(text, "is not a number"))?;
     let scaled = |digits: i8| arrow_cast::parse::parse_decimal::<Decimal128Type>(&plain, 38, digits).ok();
     let whole = match ty {
@@ -36,7 +36,8 @@ pub(super) fn parse(text: &[u8], ty: &Type, decimal_comma: bool) -> Result<Value
 }
 
 /// Takes out separators of thousands, and makes a decimal comma a point.
-fn plain_spelling(text: &[u8], ty: &Type, decimal_comma: bool) -> Result<String, Fault> {
+fn plain_spelling(text: &[u8], ty: &Type, spelling: &Spelling) -> Result<String, Fault> {
+    let Spelling { decimal_comma, points_may_group, .. } = *spelling;
     let spelled = String::from_utf8_lossy(text).replace('\u{2212}', "-");
     let is_grouped = |whole: &str, separator: char| {
         let mut groups = whole.trim_start_matches(['-', '+']).split(separator);
@@ -46,7 +47,8 @@ fn plain_spelling(text: &[u8], ty: &Type, decimal_comma: bool) -> Result<String,
             && groups.all(|group| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit()))
     };
     let is_lone_group = |separator| spelled.matches(separator).count() == 1 && is_grouped(&spelled, separator);
-    if is_lone_group('.') && decimal_comma && ty.is_integer() || is_lone_group(',') && decimal_comma == ty.is_integer()
+    if is_lone_group('.') && (decimal_comma && ty.is_integer() || points_may_group)
+        || is_lone_group(',') && decimal_comma == ty.is_integer()
     {
         return Err(bad_value(text, "is ambiguous: save numbers with a decimal point and no separator of thousands"));
     }

@@ -1,6 +1,6 @@
 //! EPL's operators, lowered to the plan's.
 
-use millrace_core::expr::{Arithmetic, Comparison, Conversion};
+use millrace_core::expr::{Arithmetic, Comparison, Conversion, Operation};
 use millrace_core::{Error, Expr, Result, Type, bail, text};
 
 use super::ast::{Form, Node};
@@ -13,6 +13,12 @@ const LONGEST_UNROLLED_LIST: usize = 64;
 /// As a number, a timestamp is milliseconds.
 fn as_number(expr: Expr) -> Result<Expr> {
     if expr.ty.is_time() { expr.convert(&Type::Long, Conversion::Java) } else { Ok(expr) }
+}
+
+fn is_in_milliseconds(expr: &Expr) -> bool {
+    let keeps_unit =
+        matches!(expr.operation, Operation::Convert(_) | Operation::Arithmetic(Arithmetic::Add | Arithmetic::Subtract));
+    expr.ty.is_time() || keeps_unit && expr.args.iter().any(is_in_milliseconds)
 }
 
 /// Makes a timestamp comparable with a number, or with the text of a time.
@@ -164,7 +170,14 @@ impl Scope<'_> {
             Form::Labelled(label) => Err(unsupported(*at, format_args!("the parameter `{label}` here"))),
             Form::Descending => Err(error_at(*at, "`desc` cannot be used here")),
             _ => {
+                let has_period = args.iter().any(|arg| matches!(arg.form, Form::Period(_)));
                 let args = self.lower_all(args)?;
+                if has_period && args.iter().any(is_in_milliseconds) {
+                    return Err(error_at(
+                        *at,
+                        "a timestamp counts milliseconds, and a period seconds; write the period as 1000 * (1 min)",
+                    ));
+                }
                 self.operator(form, args).at(*at)
             }
         }

@@ -152,7 +152,10 @@ pub fn select(
     let is_by_keys = report == Some(Report::Groups) && clauses.late().all(|expr| reads_only_keys(&scope, expr, &group));
     let is_pure =
         scope.calls().flat_map(|(_, call)| call.exprs()).chain(&group).chain(&clauses.condition).all(Expr::is_pure);
-    let slides = inputs.len() == 1 && only_inserts && is_pure && (is_by_keys || report == Some(Report::Rows));
+    // An aggregate with its own window reports a round's expiry at once, which is too much if each result is large.
+    let is_light = scope.calls().all(|(_, call)| !call.call.function.gives_all_values());
+    let slides =
+        inputs.len() == 1 && only_inserts && is_pure && is_light && (is_by_keys || report == Some(Report::Rows));
     // A row that does not reach the aggregate must still take its place in a length window.
     let drops_rows = clauses.condition.is_some()
         || scope.calls().flat_map(|(_, call)| call.exprs()).chain(&group).any(Expr::can_fail);

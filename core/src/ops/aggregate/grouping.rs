@@ -6,7 +6,8 @@ use super::program::{Action, Compiler, Groups, Instruction, Program};
 use super::sliding::Sliding;
 use super::{Accumulator, Aggregate, Coverage, Report, Setup};
 use crate::data::{Step, Steps};
-use crate::plan::{Demand, Removal, Shape};
+use crate::ops::HEAVY_ROWS;
+use crate::plan::{Changes, Demand, Removal, Shape};
 use crate::runtime::{Context, Operator};
 use crate::state::{Key, RowStore, SlotTable, State, grow};
 use crate::{Batch, Column, Result};
@@ -47,6 +48,7 @@ pub(super) struct Grouping {
     is_key: Vec<bool>,
     is_argument: Vec<bool>,
     resets_when_empty: bool,
+    reads_whole_groups: bool,
 
     slots: SlotTable,
     partitions: SlotTable,
@@ -78,7 +80,8 @@ impl Grouping {
             identity: spec.needs_serials().then(|| Key::new(schema, &[&spec.partition, spec.removal.columns()])),
             wanted: wanted.clone(),
             resets_when_empty: !spec.group.is_empty()
-                || spec.calls.iter().all(|call| call.coverage == Coverage::Present),
+                || input.changes <= Changes::Exact && spec.calls.iter().all(|call| call.coverage == Coverage::Present),
+            reads_whole_groups: spec.calls.iter().any(|call| call.function.gives_all_values()),
             slots: SlotTable::default(),
             partitions: SlotTable::default(),
             groups: Groups::default(),
@@ -176,7 +179,11 @@ impl Operator for Grouping {
         if self.spec.removal.period().is_some() {
             batch = context.without_late(batch);
         }
-        batch.steps.times.last().copied().map_or(Ok(()), |now| self.run(batch, now, context))
+        let most_rows = if self.reads_whole_groups { HEAVY_ROWS } else { usize::MAX };
+        batch.in_parts(most_rows).try_for_each(|part| {
+            let now = part.steps.times[part.len() - 1];
+            self.run(part, now, context)
+        })
     }
 
     fn advance(&mut self, context: &mut Context) -> Result<()> {

@@ -88,6 +88,11 @@ impl Call {
 }
 
 impl AggregateFunction {
+    /// Whether one result is as large as its group.
+    pub fn gives_all_values(&self) -> bool {
+        self.keeps_values && self.is_ordered
+    }
+
     pub fn result_type(&self, types: &[Type]) -> Result<Type> {
         let listed = || types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
         (self.returns)(types).ok_or_else(|| {

@@ -33,17 +33,18 @@ impl Number {
     }
 }
 
-/// A fold whose removal is its addition with the other sign.
+/// A fold whose removal is its addition with the other sign. As in Esper, its count stops at zero, since an outer join
+/// can delete more than it inserted.
 macro_rules! signed_changes {
-    () => {
+    ($cell:ident => $is_last:expr) => {
         #[inline(always)]
         fn add(&self, cell: &mut Self::Cell, inputs: &Inputs, row: usize) {
             self.change(cell, inputs, row, 1);
         }
 
         #[inline(always)]
-        fn remove(&self, cell: &mut Self::Cell, inputs: &Inputs, row: usize) {
-            self.change(cell, inputs, row, -1);
+        fn remove(&self, $cell: &mut Self::Cell, inputs: &Inputs, row: usize) {
+            if $is_last { *$cell = Default::default() } else { self.change($cell, inputs, row, -1) }
         }
     };
 }
@@ -59,7 +60,7 @@ impl Count {
 
 impl Fold for Count {
     type Cell = i64;
-    signed_changes!();
+    signed_changes!(count => *count <= 1);
 
     #[inline(always)]
     fn read<'a>(&self, count: &'a i64) -> Result<Value<'a>, Fault> {
@@ -82,7 +83,7 @@ impl WholeSum {
 
 impl Fold for WholeSum {
     type Cell = (i64, i128);
-    signed_changes!();
+    signed_changes!(cell => cell.0 <= 1);
 
     #[inline(always)]
     fn read<'a>(&self, &(count, sum): &'a (i64, i128)) -> Result<Value<'a>, Fault> {
@@ -112,7 +113,7 @@ impl DoubleSum {
 
 impl Fold for DoubleSum {
     type Cell = (i64, ExactSum);
-    signed_changes!();
+    signed_changes!(cell => cell.0 <= 1);
 
     #[inline(always)]
     fn read<'a>(&self, (count, sum): &'a (i64, ExactSum)) -> Result<Value<'a>, Fault> {
@@ -133,7 +134,7 @@ impl WeightedMean {
 
 impl Fold for WeightedMean {
     type Cell = [ExactSum; 2];
-    signed_changes!();
+    signed_changes!(cell => false);
 
     fn read<'a>(&self, [weights, products]: &'a [ExactSum; 2]) -> Result<Value<'a>, Fault> {
         Ok((weights.value() != 0.0).then(|| products.value() / weights.value()).into())
@@ -166,7 +167,7 @@ impl Deviation {
 
 impl Fold for Deviation {
     type Cell = Moments;
-    signed_changes!();
+    signed_changes!(moments => moments.count <= 1);
 
     fn read<'a>(&self, Moments { count, sum, squares }: &'a Moments) -> Result<Value<'a>, Fault> {
         if *count <= 1 {

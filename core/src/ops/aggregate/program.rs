@@ -202,7 +202,9 @@ impl Compiler<'_> {
     #[inline(always)]
     fn apply(&mut self, row: usize, action: Action) {
         let slot = self.slots[row];
-        self.groups.sizes[slot as usize] += if action == Action::Add { 1 } else { -1 };
+        let size = &mut self.groups.sizes[slot as usize];
+        // An outer join can delete a padded row that it never inserted.
+        *size = if action == Action::Add { *size + 1 } else { (*size - 1).max(0) };
         self.push(action, slot, row);
     }
 

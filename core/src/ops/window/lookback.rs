@@ -68,6 +68,10 @@ impl Looking {
         Self { lookback, rows: Vec::new(), values: Vec::new() }
     }
 
+    pub fn sees_all(&self) -> bool {
+        matches!(self.lookback, Lookback::All { .. })
+    }
+
     /// Adds the value for the stored `row`.
     #[inline(always)]
     pub fn look(&mut self, view: &View, row: u32, store: &RowStore, schema: &Schema) {

@@ -7,8 +7,8 @@ use super::lookback::{Looking, View};
 use super::rule::{Arrival, Rule};
 use super::{Batching, Combination, Keyed, Retention, Window};
 use crate::data::{Step, Steps};
-use crate::ops::Causes;
 use crate::ops::boundaries::without_untimed;
+use crate::ops::{Causes, HEAVY_ROWS};
 use crate::plan::{Changes, Demand, Shape};
 use crate::runtime::{Context, Operator};
 use crate::state::{Chains, Key, RowStore, SlotTable, State, grow};
@@ -228,24 +228,7 @@ impl Retaining {
         (0..self.schema.len()).map(column).collect()
     }
 
-    fn flush(&mut self, input: Batch, context: &mut Context) -> Result<()> {
-        let mut output = if self.is_passing {
-            let (input, causes) = (input.pruned(&self.wanted.columns), std::mem::take(&mut self.causes));
-            if causes.len() == input.len() { input } else { input.take(&causes.rows) }
-        } else {
-            let columns = self.read(&self.emitted);
-            self.causes.take(&input.steps, columns)
-        };
-        output.columns.extend(self.lookbacks.iter_mut().map(|looking| looking.take(&self.store)));
-        self.store.release(&self.released);
-        self.released.clear();
-        self.emitted.clear();
-        context.emit(output)
-    }
-}
-
-impl Operator for Retaining {
-    fn process(&mut self, mut batch: Batch, context: &mut Context) -> Result<()> {
+    fn run(&mut self, mut batch: Batch, context: &mut Context) -> Result<()> {
         if self.uses_clock {
             batch = context.without_late(batch);
         }
@@ -290,6 +273,28 @@ impl Operator for Retaining {
         }
         self.rules.iter_mut().for_each(Rule::finish_batch);
         self.flush(batch, context)
+    }
+
+    fn flush(&mut self, input: Batch, context: &mut Context) -> Result<()> {
+        let mut output = if self.is_passing {
+            let (input, causes) = (input.pruned(&self.wanted.columns), std::mem::take(&mut self.causes));
+            if causes.len() == input.len() { input } else { input.take(&causes.rows) }
+        } else {
+            let columns = self.read(&self.emitted);
+            self.causes.take(&input.steps, columns)
+        };
+        output.columns.extend(self.lookbacks.iter_mut().map(|looking| looking.take(&self.store)));
+        self.store.release(&self.released);
+        self.released.clear();
+        self.emitted.clear();
+        context.emit(output)
+    }
+}
+
+impl Operator for Retaining {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
+        let most_rows = if self.lookbacks.iter().any(Looking::sees_all) { HEAVY_ROWS } else { usize::MAX };
+        batch.in_parts(most_rows).try_for_each(|part| self.run(part, context))
     }
 
     fn advance(&mut self, context: &mut Context) -> Result<()> {
