@@ -28,7 +28,10 @@ const LATENESS: i64 = 60 * text::SECOND;
 struct Arguments {
     model: PathBuf,
     #[arg(long, value_name = "FIELD")]
-    time: String,
+    time: Option<String>,
+    /// Work out all of these streams in place of `out`, and only count their rows
+    #[arg(long, value_name = "STREAM")]
+    count: Vec<String>,
     #[arg(long, value_name = "STREAM=FILE.arrow")]
     input: Vec<String>,
     #[arg(long, default_value_t = DEFAULT_BATCH_SIZE)]
@@ -89,15 +92,19 @@ fn load(plan: &Plan, pair: &str) -> Result<(usize, Vec<RecordBatch>)> {
     if batches.is_empty() { bail!("{path} has no rows") } else { Ok((plan.find_input(name)?, batches)) }
 }
 
-/// Gives the events a second of the timed inputs. Building the operators is timed too.
+/// Gives the events a second, of the timed inputs if there are any. Building the operators is timed too.
 fn pass(plan: &Plan, inputs: &[(usize, Vec<RecordBatch>)], arguments: &Arguments) -> Result<(f64, Answer)> {
-    let (started, out, answer) = (Instant::now(), plan.find("out")?.stream, Arc::<Mutex<Answer>>::default());
+    let (started, answer) = (Instant::now(), Arc::<Mutex<Answer>>::default());
+    let names = if arguments.count.is_empty() { &["out".into()][..] } else { &arguments.count };
+    let outs = names.iter().map(|name| Ok(plan.find(name)?.stream)).collect::<Result<Vec<_>>>()?;
     let (mut feeds, mut events) = (Vec::new(), 0);
     for (input, batches) in inputs {
-        let (stream, mut needed) = (plan.inputs[*input].stream, plan.needed_columns(&[out]).swap_remove(*input));
+        let (stream, mut needed) = (plan.inputs[*input].stream, plan.needed_columns(&outs).swap_remove(*input));
         let (schema, mut stamping) = (plan.schema(stream).clone(), Stamping::Untimed);
-        if let Some(column) = schema.position(&arguments.time) {
+        if let Some(column) = arguments.time.as_ref().and_then(|time| schema.position(time)) {
             (needed[column], stamping) = (true, Stamping::field(&schema, column, LATENESS)?);
+        }
+        if arguments.time.is_none() || stamping != Stamping::Untimed {
             events += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         }
         let source = Box::new(ArrowSource::new(
@@ -108,8 +115,11 @@ fn pass(plan: &Plan, inputs: &[(usize, Vec<RecordBatch>)], arguments: &Arguments
         let opened = Opened { source, origin: Origin { name: "memory".into(), unit: "row" }, rate: None };
         feeds.push(Feed { input: stream, opened, stamping, after: Vec::new() });
     }
-    let output = Output { streams: vec![out], sink: Box::new(Checksum(plan.schema(out).clone(), answer.clone())) };
-    let mut engine = Engine::new(plan, vec![output], &[], Default::default())?;
+    let output = |out| {
+        let hashed = if arguments.count.is_empty() { plan.schema(out).clone() } else { Schema::default() };
+        Output { streams: vec![out], sink: Box::new(Checksum(hashed, answer.clone())) }
+    };
+    let mut engine = Engine::new(plan, outs.into_iter().map(output).collect(), &[], Default::default())?;
     let mut sequencer = Sequencer::new(feeds, Pacing { batch_size: arguments.batch_size, ..Pacing::default() });
     while let Some(round) = sequencer.next_round()? {
         engine.run(round)?.first().map_or(Ok(()), |reject| Err(Error::new(reject)))?;

@@ -102,6 +102,7 @@ impl<'a> Inputs<'a> {
             columns: self
                 .option_for(&options.columns, input)
                 .map(|names| names.split(',').map(|name| name.trim().into()).collect()),
+            sample_rate: plan.inputs[input].sample_rate,
             spelling: Spelling { date_format: options.date_format.clone(), ..Spelling::default() },
             limits,
         };
@@ -167,7 +168,7 @@ impl<'a> Inputs<'a> {
                 (registry.format(self.option_for(&self.options.format, source.input), place)?.read)(place, &reading)
             }
             Err(connection) => {
-                (registry.connector(connection.connector)?.source)(&connection.arguments, reading, registry)
+                registry.connector(connection.connector)?.source_opener()?(&connection.arguments, reading, registry)
             }
         };
         if maps.is_empty() {

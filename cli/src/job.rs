@@ -93,7 +93,8 @@ impl<'a> Job<'a> {
         let stats = self.stats.as_ref().map(millrace_connect::create).transpose()?;
         let mut engine = Engine::new(&self.plan, outputs, &self.outputs.inspected(), self.limits)?;
 
-        let mut report = Report::default();
+        let pictures = self.outputs.pictures.iter().map(|path| self.model.tokens.redact(&path.display().to_string()));
+        let mut report = Report { pictures: pictures.collect(), ..Report::default() };
         let outcome = self.run_rounds(&mut engine, &mut report, &mut log, observer);
         let closed = [
             engine.close(),

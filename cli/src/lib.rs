@@ -34,6 +34,7 @@ pub use report::Report;
 pub fn registry() -> core::Registry {
     let mut registry = core::Registry::default();
     connect::register(&mut registry);
+    millrace_analytics::register(&mut registry);
     registry
 }
 

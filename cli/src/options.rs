@@ -36,7 +36,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "STREAM.FIELD=EXPR", value_parser = pair, help_heading = "Input")]
     pub map: Vec<Pair>,
 
-    /// The format of a file whose suffix does not tell: csv, tsv, jsonl, arrow or parquet
+    /// The format of a file whose suffix does not tell: csv, tsv, jsonl, arrow, parquet or wav
     #[arg(long, value_name = "STREAM=NAME", value_parser = pair, help_heading = "Input")]
     pub format: Vec<Pair>,
 

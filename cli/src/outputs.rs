@@ -10,7 +10,7 @@ use millrace_core::data::order::{SortKey, sortable};
 use millrace_core::io::{Place, Sink, Writing};
 use millrace_core::ops::Window;
 use millrace_core::ops::window::Resolution;
-use millrace_core::plan::{Contents, Named};
+use millrace_core::plan::{Connection, Contents, Named};
 use millrace_core::runtime::Output;
 use millrace_core::{Batch, Engine, Op, Plan, Registry, Result, Stream, bail};
 
@@ -36,6 +36,7 @@ pub struct Snapshot {
 pub struct Outputs {
     changes: Vec<Target>,
     snapshots: Vec<Snapshot>,
+    pub pictures: Vec<PathBuf>,
     is_raw: bool,
     /// How many rows have been written.
     pub count: Arc<AtomicU64>,
@@ -52,7 +53,8 @@ impl Outputs {
                 inputs.is_given(name) && place != Place::Standard && registry.format(None, &place).is_ok();
             let format =
                 options.format.iter().rfind(|(stream, _)| stream == name && !is_for_input).map(|(_, format)| &**format);
-            let format = Some(registry.format(format, &place)?.name);
+            let format =
+                registry.format(format, &place).and_then(|format| format.writer().map(|_| Some(format.name)))?;
             Result::<_>::Ok((Target { streams: vec![(name.clone(), named.stream)], place, format }, named))
         };
         let mut changes = Vec::<Target>::new();
@@ -81,7 +83,10 @@ impl Outputs {
             let named = plan.short_names().into_iter().zip(&plan.named).filter(|(_, named)| is_chosen(named));
             named.map(|(name, named)| (name.to_owned(), named.stream)).collect::<Vec<_>>()
         };
-        if changes.is_empty() && snapshots.is_empty() && (plan.outputs.is_empty() || options.scenario.is_some()) {
+        let pictures: Vec<PathBuf> =
+            plan.outputs.iter().filter_map(|(_, connection)| picture(connection, registry)).collect();
+        let has_own_output = plan.outputs.len() > pictures.len();
+        if changes.is_empty() && snapshots.is_empty() && (!has_own_output || options.scenario.is_some()) {
             let format = (options.scenario.is_some() || !std::io::stdout().is_terminal()).then_some("jsonl");
             changes.push(Target { streams: chosen(|named| named.is_result), place: Place::Standard, format });
         }
@@ -91,7 +96,7 @@ impl Outputs {
             format: Some("jsonl"),
         });
         changes.retain(|target| !target.streams.is_empty());
-        Ok(Self { changes, snapshots, is_raw: options.raw_csv, count: Arc::default() })
+        Ok(Self { changes, snapshots, pictures, is_raw: options.raw_csv, count: Arc::default() })
     }
 
     /// Sends the results to a file in place of standard output.
@@ -144,8 +149,14 @@ impl Outputs {
         }
         for (stream, connection) in &plan.outputs {
             let writing = self.writing(&[(connection.name.clone(), *stream)], false, plan);
-            let sink = (registry.connector(connection.connector)?.sink)(&connection.arguments, writing, registry)?;
-            outputs.push(Output { streams: vec![*stream], sink: Box::new(Counted(sink, self.count.clone())) });
+            let sink =
+                registry.connector(connection.connector)?.sink_opener()?(&connection.arguments, writing, registry)?;
+            let sink = if picture(connection, registry).is_some() {
+                sink
+            } else {
+                Box::new(Counted(sink, self.count.clone()))
+            };
+            outputs.push(Output { streams: vec![*stream], sink });
         }
         Ok((
             outputs,
@@ -169,6 +180,15 @@ impl Outputs {
             sink.close()
         };
         self.snapshots.iter().zip(sinks).map(write).fold(Ok(()), Result::and)
+    }
+}
+
+fn picture(connection: &Connection, registry: &Registry) -> Option<PathBuf> {
+    match (registry.connector(connection.connector).ok()?.is_picture, connection.arguments.place()?) {
+        (true, Place::File(path)) => {
+            Some(path.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(path).into())
+        }
+        _ => None,
     }
 }
 

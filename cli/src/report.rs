@@ -19,6 +19,8 @@ pub struct Report {
     pub rejected: u64,
     pub reasons: BTreeMap<&'static str, u64>,
     pub notes: Notes,
+    /// The files that were drawn.
+    pub pictures: Vec<String>,
     /// In microseconds.
     pub worst_lateness: i64,
     pub seconds: f64,
@@ -67,6 +69,7 @@ impl fmt::Display for Report {
         )?;
         self.reasons.iter().try_for_each(|(reason, times)| write!(f, "\n  {} {reason}", count(*times)))?;
         self.notes.0.iter().try_for_each(|(what, times)| write!(f, "\n{what}: {}", count(*times)))?;
+        self.pictures.iter().try_for_each(|path| write!(f, "\nsaved {path}"))?;
         if self.late() > 0 && self.worst_lateness > 0 {
             let whole_seconds = (self.worst_lateness as u64).div_ceil(SECOND as u64) as i64 * SECOND;
             write!(f, "\n--lateness '{}' would have kept the late events", describe_duration(whole_seconds))?;

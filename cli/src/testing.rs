@@ -73,15 +73,20 @@ pub fn run_case(path: &Path, model_options: &ModelOptions, base: &RunOptions) ->
         return Ok(());
     }
 
-    // A second model in the folder need give only some of the windows.
-    let (is_main, mut options, mut files) = (path.file_stem().is_some_and(|stem| stem == "model"), options, Vec::new());
+    // A model need give only the streams that no other in the folder has.
+    let others: Vec<Model> = find_cases(folder)?
+        .iter()
+        .filter(|other| *other != path)
+        .filter_map(|other| Model::load(other, model_options).ok())
+        .collect();
+    let (mut options, mut files) = (options, Vec::new());
     for expected in entries(&folder.join("expected"))? {
         let file_name = expected.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let Some(stream) = file_name.strip_suffix(CHANGES_SUFFIX).or_else(|| file_name.strip_suffix(".csv")) else {
             continue;
         };
         let (named, is_changes) = (model.plan.find(stream), file_name.ends_with(CHANGES_SUFFIX));
-        if is_main || named.is_ok() {
+        if named.is_ok() || others.iter().all(|other| other.plan.find(stream).is_err()) {
             let (schema, actual) = (model.plan.schema(named?.stream), scratch.path().join(&file_name));
             if is_changes { &mut options.output } else { &mut options.snapshot }
                 .push((stream.into(), actual.display().to_string()));

@@ -13,9 +13,10 @@ pub const CONNECTOR: Connector = Connector {
         Parameter::optional("date_format", Kind::DateFormat),
         Parameter::optional("rate", Kind::Number),
     ],
-    source,
+    source: Some(source),
     sink_parameters: &[Parameter::required("path", Kind::Path), Parameter::optional("format", Kind::Text)],
-    sink,
+    sink: Some(sink),
+    ..Connector::NONE
 };
 
 pub fn place(arguments: &Arguments) -> &Place {

@@ -39,7 +39,7 @@ pub const CONNECTOR: Connector = Connector {
         Parameter::optional("snapshot", Kind::Ignored),
         Parameter::optional("configfilesection", Kind::Unsupported),
     ],
-    source,
+    source: Some(source),
     sink_parameters: &[
         NAME,
         TYPE,
@@ -58,7 +58,8 @@ pub const CONNECTOR: Connector = Connector {
         Parameter::optional("doubleprecision", Kind::Unsupported),
         Parameter::optional("configfilesection", Kind::Unsupported),
     ],
-    sink,
+    sink: Some(sink),
+    ..Connector::NONE
 };
 
 fn separator(arguments: &Arguments) -> u8 {

@@ -8,6 +8,8 @@ mod json;
 mod lines;
 mod names;
 mod output;
+mod plot;
+mod samples;
 mod table;
 
 pub use columnar::ArrowSource;
@@ -23,29 +25,31 @@ pub fn register(registry: &mut Registry) {
             name: "csv",
             suffixes: &["csv"],
             read: |place, reading| csv::read(place, reading, b','),
-            write: |out, writing| csv::write(out, writing, b','),
+            write: Some(|out, writing| csv::write(out, writing, b',')),
         },
         Format {
             name: "tsv",
             suffixes: &["tsv", "tab"],
             read: |place, reading| csv::read(place, reading, b'\t'),
-            write: |out, writing| csv::write(out, writing, b'\t'),
+            write: Some(|out, writing| csv::write(out, writing, b'\t')),
         },
-        Format { name: "jsonl", suffixes: &["jsonl", "ndjson"], read: json::read, write: json::write },
+        Format { name: "jsonl", suffixes: &["jsonl", "ndjson"], read: json::read, write: Some(json::write) },
         Format {
             name: "arrow",
             suffixes: &["arrow", "arrows", "feather", "ipc"],
             read: columnar::read_arrow,
-            write: columnar::write_arrow,
+            write: Some(columnar::write_arrow),
         },
         Format {
             name: "parquet",
             suffixes: &["parquet"],
             read: columnar::read_parquet,
-            write: columnar::write_parquet,
+            write: Some(columnar::write_parquet),
         },
+        Format { name: "wav", suffixes: &["wav", "wave", "rf64"], read: samples::wav::read, write: None },
     ];
     formats.into_iter().for_each(|format| registry.add_format(format));
-    registry.add_connector(file::CONNECTOR);
-    registry.add_connector(fs::CONNECTOR);
+    let connectors =
+        [file::CONNECTOR, fs::CONNECTOR, plot::CONNECTOR, samples::capture::CONNECTOR, samples::simulator::CONNECTOR];
+    connectors.into_iter().for_each(|connector| registry.add_connector(connector));
 }

@@ -50,7 +50,7 @@ pub fn create(place: &Place) -> Result<Out> {
 
 /// A sink in the format that is named, or else in that of the file's suffix.
 pub fn open_sink(place: &Place, format: Option<&str>, writing: &Writing, registry: &Registry) -> SinkResult {
-    (registry.format(format, place)?.write)(create(place)?, writing)
+    registry.format(format, place)?.writer()?(create(place)?, writing)
 }
 
 pub fn has_op_column(writing: &Writing) -> bool {

@@ -78,6 +78,7 @@ pub struct BadRecord {
     pub text: Option<String>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is returned and matched at once, never stored")]
 pub enum Poll {
     Records(Records),
     /// Nothing came in a moment's wait.
@@ -140,6 +141,8 @@ pub struct Reading {
     pub takes_opcodes: bool,
     /// The names of the columns of a file that has no header.
     pub columns: Option<Vec<String>>,
+    /// The samples a second that the model takes the input to have.
+    pub sample_rate: Option<f64>,
     pub spelling: Spelling,
     pub limits: Limits,
 }

@@ -10,6 +10,7 @@ pub mod keys;
 pub mod map;
 pub mod reduce;
 pub mod scan;
+pub mod signal;
 mod sum;
 
 pub use bits::Bits;

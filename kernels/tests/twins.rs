@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fastrand::Rng;
 use millrace_kernels::compare::{self, Comparison};
 use millrace_kernels::keys::{self, KeyPart, KeyTable, KeyValues};
-use millrace_kernels::{Bits, ExactSum, NONE, Operand, compact, map, reduce, scan};
+use millrace_kernels::{Bits, ExactSum, NONE, Operand, compact, map, reduce, scan, signal};
 
 fn for_each_length(check: impl Fn(&mut Rng, usize)) {
     for len in (0..200).chain([1023, 4096]) {
@@ -160,5 +160,62 @@ fn removed_values_leave_no_trace_in_a_sum() {
         rng.shuffle(&mut passing);
         passing.iter().for_each(|&value| sum.remove(value));
         assert_eq!(sum.value(), f64::from(twin) / 16.0);
+    });
+}
+
+fn samples(rng: &mut Rng, len: usize) -> Vec<f64> {
+    (0..len).map(|_| rng.f64() - 0.3).collect()
+}
+
+#[test]
+fn channels_filter_side_by_side_exactly_as_alone() {
+    for_each_length(|rng, len| {
+        let channel = |_| {
+            let sections: Vec<signal::Section> =
+                (0..[1, 1, 1, 6, 7][rng.usize(..5)]).map(|_| std::array::from_fn(|_| rng.f64() / 2.0)).collect();
+            let len = if rng.bool() { len } else { rng.usize(..=len) };
+            (vec![[0.5, -0.25]; sections.len()], sections, samples(rng, len))
+        };
+        let mut actual: Vec<_> = (0..len % 23).map(channel).collect();
+        let mut expected = actual.clone();
+        for (memory, sections, samples) in &mut expected {
+            for ([b0, b1, b2, a1, a2], memory) in sections.iter().zip(memory) {
+                for x in samples.iter_mut() {
+                    let y = b0 * *x + memory[0];
+                    (*memory, *x) = ([b1 * *x + memory[1] - a1 * y, b2 * *x - a2 * y], y);
+                }
+            }
+        }
+        let mut channels: Vec<_> = actual
+            .iter_mut()
+            .map(|(memory, sections, samples)| signal::Channel { sections, memory, samples })
+            .collect();
+        signal::biquads(&mut channels);
+        assert_eq!(actual, expected);
+    });
+}
+
+#[test]
+fn reductions_of_signals_match_plain_loops() {
+    for_each_length(|rng, len| {
+        let (values, taps) = (samples(rng, len + 1), samples(rng, len % 19 + 1));
+        let is_close = |a: f64, b: f64| (a - b).abs() < 1e-12;
+        let mean_of =
+            |term: &dyn Fn(f64) -> f64| values.iter().map(|&value| term(value)).sum::<f64>() / values.len() as f64;
+        assert!(is_close(signal::mean(&values), mean_of(&|value| value)));
+        assert!(is_close(signal::mean_square(&values), mean_of(&|value| value * value)));
+        assert!(
+            (2..)
+                .zip(signal::moments(&values, 0.1))
+                .all(|(power, moment)| is_close(moment, mean_of(&|value| (value - 0.1).powi(power))))
+        );
+        assert_eq!(
+            signal::extremes(&values),
+            (values.iter().copied().fold(1.0, f64::min), values.iter().copied().fold(-1.0, f64::max))
+        );
+        let dots: Vec<f64> =
+            values.windows(taps.len()).step_by(3).map(|run| run.iter().zip(&taps).map(|(a, b)| a * b).sum()).collect();
+        let actual = signal::correlate(&values, &taps, 3);
+        assert!(actual.len() == dots.len() && actual.iter().zip(dots).all(|(&a, b)| is_close(a, b)));
     });
 }

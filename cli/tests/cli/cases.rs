@@ -9,7 +9,11 @@ use crate::Desk;
 fn check_all(folder: &str, at_least: usize) {
     let cases = testing::find_cases(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder)).unwrap();
     assert!(cases.len() >= at_least);
-    for (case, batch_size) in cases.iter().flat_map(|case| [(case, None), (case, Some(1)), (case, Some(7))]) {
+    // A signal has too many samples to take one by one in an unoptimised build.
+    let sizes = |case: &Path| {
+        if case.parent().unwrap().ends_with("vibration") { vec![Some(1000)] } else { vec![None, Some(1), Some(7)] }
+    };
+    for (case, batch_size) in cases.iter().flat_map(|case| sizes(case).into_iter().map(move |size| (case, size))) {
         let outcome =
             testing::run_case(case, &ModelOptions::default(), &RunOptions { batch_size, ..RunOptions::default() });
         assert_eq!(outcome, Ok(()), "{} at batch size {batch_size:?}", case.display());

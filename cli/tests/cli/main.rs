@@ -5,6 +5,7 @@ mod command;
 mod epl;
 mod esp;
 mod files;
+mod signals;
 mod time;
 
 use std::path::PathBuf;

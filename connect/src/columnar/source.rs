@@ -1,7 +1,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::DataType;
 use millrace_core::data::arrow::{check_readable, from_arrow, is_lossless};
 use millrace_core::io::{Deferred, Poll, Reading, Records, Source};
 use millrace_core::{Column, Error, Result, Type};
@@ -120,6 +122,19 @@ impl ArrowSource {
     }
 }
 
+/// Long arrays would take a batch out of the cache. Signals are filtered side by side, so it keeps a row for several.
+fn rows_that_fit(batch: &RecordBatch) -> usize {
+    const ITEMS: usize = 32 * 1024;
+    const LEAST_ROWS: usize = 16;
+    let items = |column: &ArrayRef| match column.data_type() {
+        DataType::List(_) => column.as_list::<i32>().offsets().lengths().next().unwrap_or(0),
+        DataType::LargeList(_) => column.as_list::<i64>().offsets().lengths().next().unwrap_or(0),
+        DataType::FixedSizeList(_, len) => *len as usize,
+        _ => 0,
+    };
+    ITEMS.checked_div(batch.columns().iter().map(items).sum()).map_or(usize::MAX, |rows| rows.max(LEAST_ROWS))
+}
+
 impl Source for ArrowSource {
     fn poll(&mut self, rows: usize) -> Result<Poll> {
         let (batch, start) = match self.current.take() {
@@ -129,7 +144,7 @@ impl Source for ArrowSource {
                 None => return Ok(Poll::End),
             },
         };
-        let rows = rows.min(batch.num_rows() - start);
+        let rows = rows.min(batch.num_rows() - start).min(rows_that_fit(&batch));
         let records = self.records(&batch, start, rows)?;
         self.rows += rows;
         self.current = (start + rows < batch.num_rows()).then_some((batch, start + rows));

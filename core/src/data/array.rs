@@ -26,9 +26,15 @@ pub fn encode<'a>(element: &Type, items: impl IntoIterator<Item = Value<'a>>) ->
 
 /// Appends an array of words, of which none is null.
 #[inline]
-pub fn write_words(words: &[i64], out: &mut Vec<u8>) {
+fn write_words(words: &[i64], out: &mut Vec<u8>) {
     out.extend_from_slice(bytemuck::cast_slice(words));
     out.resize(out.len() + words.len(), 1);
+}
+
+pub fn of_doubles(doubles: &[f64]) -> Value<'static> {
+    let mut bytes = Vec::with_capacity(doubles.len() * WORD_AND_FLAG);
+    write_words(bytemuck::cast_slice(doubles), &mut bytes);
+    bytes.into()
 }
 
 pub fn column_of_words<'a>(arrays: impl Iterator<Item = &'a [i64]> + Clone) -> Column {

@@ -323,6 +323,25 @@ impl Expr {
         if let Operation::Literal(value) = &self.operation { Some(value) } else { None }
     }
 
+    /// Its value, if it reads nothing of a row. Fails if working that out does.
+    pub fn constant(&self) -> Result<Option<Value<'static>>> {
+        if !self.is_pure() || !self.columns().is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(RowEvaluator::new(&Batch::default(), &mut []).evaluate(self, 0)?.into_owned()))
+    }
+
+    /// The items of an array that is written out, or else itself alone.
+    pub fn items(self) -> Vec<Expr> {
+        match (&self.operation, self.ty.element()) {
+            (Operation::Array, _) => self.args,
+            (Operation::Literal(array), Some(element)) => crate::data::array::items(element, array.bytes())
+                .map(|item| Self::literal(element.clone(), item.into_owned()))
+                .collect(),
+            _ => vec![self],
+        }
+    }
+
     pub fn as_column(&self) -> Option<usize> {
         if let Operation::Column(index) = self.operation { Some(index) } else { None }
     }

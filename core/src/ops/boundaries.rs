@@ -114,7 +114,7 @@ impl Spec for Boundaries {
                 format!("{} of {}", describe_duration(period), inputs[0].names(&[column]))
             }
         };
-        format!("every {rule}{}", super::by(inputs[0], &[&self.keys()]))
+        format!("every {rule}{}", inputs[0].by(&[&self.keys()]))
     }
 
     fn traits(&self, _: &[&Shape]) -> Traits {

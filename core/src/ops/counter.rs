@@ -58,7 +58,7 @@ impl Spec for Counter {
 
     fn describe(&self, inputs: &[&Shape]) -> String {
         self.interval.map_or(String::new(), |period| format!("every {}", describe_duration(period)))
-            + &super::by(inputs[0], &[&self.partition])
+            + &inputs[0].by(&[&self.partition])
     }
 
     fn traits(&self, _: &[&Shape]) -> Traits {

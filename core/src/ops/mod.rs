@@ -84,9 +84,3 @@ fn check_period(period: i64) -> Result<()> {
     }
     Ok(())
 }
-
-/// " by a, b", or nothing.
-fn by(shape: &crate::plan::Shape, columns: &[&[usize]]) -> String {
-    let names = shape.names(&columns.concat());
-    if names.is_empty() { names } else { format!(" by {names}") }
-}

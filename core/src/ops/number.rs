@@ -32,7 +32,7 @@ impl Spec for Number {
     }
 
     fn describe(&self, inputs: &[&Shape]) -> String {
-        format!("{} from {}{}", self.name, self.first, super::by(inputs[0], &[&self.partition]))
+        format!("{} from {}{}", self.name, self.first, inputs[0].by(&[&self.partition]))
     }
 }
 

@@ -23,6 +23,7 @@ impl Plan {
             generated: None,
             key,
             is_lookup: false,
+            sample_rate: None,
             connections: Vec::new(),
         });
         Ok(stream)
@@ -91,6 +92,21 @@ impl Plan {
         };
         let fields = columns.into_iter().map(field).collect();
         self.project(stream, fields)
+    }
+
+    /// Lets a source that knows its rate refuse a model that assumes another. The first reader of an input decides.
+    pub fn assume_sample_rate(&mut self, stream: Stream, rate: f64) {
+        let is_upstream = self.upstream_of(&[stream]);
+        for input in self.inputs.iter_mut().filter(|input| is_upstream[input.stream.0]) {
+            input.sample_rate.get_or_insert(rate);
+        }
+    }
+
+    /// The field of `stream` that is named like the declared time field of an input that feeds it.
+    pub fn time_field(&self, stream: Stream) -> Option<Expr> {
+        let is_upstream = self.upstream_of(&[stream]);
+        let mut feeding = self.inputs.iter().filter(|input| is_upstream[input.stream.0]);
+        feeding.find_map(|input| self.field(stream, &self.schema(input.stream)[input.timing.field?].name).ok())
     }
 
     /// Marks the inputs from which rows reach any of `streams` as lookups.

@@ -2,6 +2,7 @@
 
 use super::Stream;
 use crate::registry::Arguments;
+use crate::{Registry, Result, Schema};
 
 /// A stream that events from outside can be sent to.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct Input {
     pub key: Vec<usize>,
     /// Whether it fills a table or the dimension of a join. Such an input is read first.
     pub is_lookup: bool,
+    /// The samples a second that the model takes it to have.
+    pub sample_rate: Option<f64>,
     pub connections: Vec<Connection>,
 }
 
@@ -34,6 +37,12 @@ pub struct Connection {
     pub arguments: Arguments,
     /// The connections that must have finished before this one starts.
     pub after: Vec<String>,
+}
+
+impl Connection {
+    pub fn check_sink(&self, schema: &Schema, registry: &Registry) -> Result<()> {
+        (registry.connector(self.connector)?.check_sink)(&self.arguments, schema)
+    }
 }
 
 /// A stream that users can ask for by name.

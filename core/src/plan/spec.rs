@@ -48,6 +48,12 @@ impl Shape {
         }
     }
 
+    /// ` by a, b`, or nothing if there are no columns.
+    pub fn by(&self, columns: &[&[usize]]) -> String {
+        let names = self.names(&columns.concat());
+        if names.is_empty() { names } else { format!(" by {names}") }
+    }
+
     pub fn names(&self, columns: &[usize]) -> String {
         columns.iter().map(|&column| &*self.schema[column].name).collect::<Vec<_>>().join(", ")
     }

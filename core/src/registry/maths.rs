@@ -120,9 +120,12 @@ pub(super) fn functions() -> Vec<Function> {
         functions.push(new("bitOr", &both, ty.clone(), |args| Ok((args[0].word() | args[1].word()).into())));
         functions.push(new("bitXor", &both, ty, |args| Ok((args[0].word() ^ args[1].word()).into())));
     }
-    for element in [Type::Bool, Int, Long, Double, Timestamp] {
-        functions.push(new("size", &[Type::array_of(element)], Int, |args| {
-            Ok((array::items(&Long, args[0].bytes()).count() as i64).into())
+    for array in [Type::Bool, Int, Long, Double, Timestamp].map(Type::array_of) {
+        functions.push(new("size", std::slice::from_ref(&array), Int, |args| {
+            Ok((array::words_and_flags(args[0].bytes()).0.len() as i64).into())
+        }));
+        functions.push(new("take", &[array.clone(), Long], array, |args| {
+            Ok(array::encode(&Long, array::items(&Long, args[0].bytes()).take(args[1].word().try_into().unwrap_or(0))))
         }));
     }
     functions.push(new("size", &[Type::array_of(Text)], Int, |args| {

@@ -1,5 +1,7 @@
 //! Everything that a model can name. Each entry declares its parameters once, for every language and tool.
 
+mod algorithm;
+mod connector;
 mod function;
 mod maths;
 mod parameters;
@@ -7,14 +9,15 @@ mod strings;
 mod windows;
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use algorithm::Algorithm;
+pub use connector::{Connector, Format, SinkResult};
 pub use function::{Body, Function};
 pub use parameters::{Arguments, Kind, Parameter};
 
-use crate::io::{Opened, Place, Reading, Sink, Writing};
+use crate::io::Place;
 use crate::ops::aggregate::{self, AggregateFunction};
 use crate::{Error, Expr, Plan, Result, Stream};
 
@@ -39,30 +42,12 @@ pub struct WindowKind {
     pub build: fn(&mut Plan, Inputs, &Arguments) -> Result<KeyedStream>,
 }
 
-pub type SinkResult = Result<Box<dyn Sink>>;
-
-#[derive(Clone, Copy)]
-pub struct Format {
-    pub name: &'static str,
-    pub suffixes: &'static [&'static str],
-    pub read: fn(&Place, &Reading) -> Result<Opened>,
-    pub write: fn(Box<dyn Write + Send>, &Writing) -> SinkResult,
-}
-
-#[derive(Clone, Copy)]
-pub struct Connector {
-    pub name: &'static str,
-    pub source_parameters: &'static [Parameter],
-    pub source: fn(&Arguments, Reading, &Registry) -> Result<Opened>,
-    pub sink_parameters: &'static [Parameter],
-    pub sink: fn(&Arguments, Writing, &Registry) -> SinkResult,
-}
-
 #[derive(Clone)]
 pub struct Registry {
     functions: BTreeMap<&'static str, Vec<Arc<Function>>>,
     aggregates: BTreeMap<&'static str, Arc<AggregateFunction>>,
     windows: BTreeMap<&'static str, WindowKind>,
+    algorithms: BTreeMap<&'static str, Algorithm>,
     formats: BTreeMap<&'static str, Format>,
     connectors: BTreeMap<&'static str, Connector>,
 }
@@ -70,8 +55,8 @@ pub struct Registry {
 /// Has the functions, aggregates and windows of this crate.
 impl Default for Registry {
     fn default() -> Self {
-        let (functions, aggregates, windows, formats, connectors) = Default::default();
-        let mut registry = Self { functions, aggregates, windows, formats, connectors };
+        let (functions, aggregates, windows, algorithms, formats, connectors) = Default::default();
+        let mut registry = Self { functions, aggregates, windows, algorithms, formats, connectors };
         maths::functions().into_iter().chain(strings::functions()).for_each(|function| registry.add_function(function));
         aggregate::builtins().into_iter().for_each(|function| registry.add_aggregate(function));
         windows::KINDS.into_iter().for_each(|kind| registry.add_window(kind));
@@ -95,6 +80,10 @@ impl Registry {
 
     pub fn add_window(&mut self, kind: WindowKind) {
         self.windows.insert(kind.name, kind);
+    }
+
+    pub fn add_algorithm(&mut self, algorithm: Algorithm) {
+        self.algorithms.insert(algorithm.name, algorithm);
     }
 
     pub fn add_format(&mut self, format: Format) {
@@ -123,6 +112,12 @@ impl Registry {
 
     pub fn window_names(&self) -> impl Iterator<Item = &'static str> {
         self.windows.keys().copied()
+    }
+
+    /// Letter case matters only between names that differ in nothing else.
+    pub fn algorithm(&self, name: &str) -> Result<&Algorithm> {
+        let alike = self.algorithms.values().find(|algorithm| algorithm.name.eq_ignore_ascii_case(name));
+        find(&self.algorithms, "algorithm", name).or_else(|unknown| alike.ok_or(unknown))
     }
 
     pub fn connector(&self, name: &str) -> Result<&Connector> {

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use crate::io::Place;
 use crate::text::{self, Spelling};
-use crate::{Error, Result, Type, bail};
+use crate::{Error, Expr, Result, Type, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -29,6 +29,10 @@ pub enum Kind {
     },
     /// A list of choices.
     Choices(&'static [&'static str]),
+    /// Over the fields of an algorithm's input. As text, it is a number or else a string.
+    Expression,
+    /// One, or a list.
+    Expressions,
     /// Only for tuning, which millrace does itself.
     Ignored,
     /// Known, but not built. Any value but `false` is refused.
@@ -59,6 +63,7 @@ enum Argument {
     Number(f64),
     Whole(i64),
     List(Vec<String>),
+    Exprs(Vec<Expr>),
 }
 
 /// Values that have been checked against their [`Parameter`]s.
@@ -67,6 +72,8 @@ pub struct Arguments {
     parameters: &'static [Parameter],
     values: BTreeMap<&'static str, Argument>,
     folder: PathBuf,
+    /// The outputs that ESP's `<output-map>` names. Some algorithms shape their rows by them.
+    pub outputs: Vec<String>,
 }
 
 fn choose(choices: &[&str], text: &str) -> Result<String> {
@@ -77,17 +84,42 @@ fn choose(choices: &[&str], text: &str) -> Result<String> {
 impl Arguments {
     /// Relative paths start from `folder`.
     pub fn new(parameters: &'static [Parameter], folder: &Path) -> Self {
-        Self { parameters, values: BTreeMap::new(), folder: folder.into() }
+        Self { parameters, values: BTreeMap::new(), folder: folder.into(), outputs: Vec::new() }
     }
 
     /// Letter case, `-` and `_` make no difference to a name.
-    pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+    fn parameter(&self, name: &str) -> Result<&'static Parameter> {
         let plain = |name: &str| name.replace(['-', '_'], "").to_lowercase();
         let Some(parameter) = self.parameters.iter().find(|parameter| plain(parameter.name) == plain(name)) else {
             let usable =
                 self.parameters.iter().filter(|parameter| !matches!(parameter.kind, Kind::Ignored | Kind::Unsupported));
             return Err(Error::unknown("parameter", name, usable.map(|parameter| parameter.name)));
         };
+        Ok(parameter)
+    }
+
+    /// Only a parameter that takes expressions can have any but constants.
+    pub fn give(&mut self, name: &str, exprs: Vec<Expr>) -> Result<()> {
+        let parameter = self.parameter(name)?;
+        match (parameter.kind, exprs.len()) {
+            _ if self.values.contains_key(parameter.name) => bail!("`{name}` is given twice"),
+            (Kind::Expressions, 1..) | (Kind::Expression, 1) => {
+                _ = self.values.insert(parameter.name, Argument::Exprs(exprs))
+            }
+            (Kind::Expression | Kind::Expressions, count) => bail!("`{name}` cannot be a list of {count}"),
+            _ => {
+                let spelled = |expr: &Expr| match expr.constant()? {
+                    Some(value) if !value.is_null() => Ok(text::to_string(&value, &expr.ty)),
+                    _ => bail!("`{name}` must be a constant"),
+                };
+                self.set(name, &exprs.iter().map(spelled).collect::<Result<Vec<_>>>()?.join(", "))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+        let parameter = self.parameter(name)?;
         let value = self.parse(parameter.kind, text).map_err(|error| error.within(format_args!("`{name}`")))?;
         self.values.extend(value.map(|value| (parameter.name, value)));
         Ok(())
@@ -122,6 +154,14 @@ impl Arguments {
             Kind::Count if typed(Type::Long)?.word() >= 0 => Argument::Whole(typed(Type::Long)?.word()),
             Kind::Number if typed(Type::Double)?.double() >= 0.0 => Argument::Number(typed(Type::Double)?.double()),
             Kind::Count | Kind::Number => bail!("this must be zero or more"),
+            Kind::Expression | Kind::Expressions => {
+                let constant = |item: &str| text::parse_double(item.as_bytes()).map_or_else(|| item.into(), Expr::from);
+                Argument::Exprs(if kind == Kind::Expression {
+                    vec![constant(text)]
+                } else {
+                    items().map(constant).collect()
+                })
+            }
             Kind::List => Argument::List(items().map(String::from).collect()),
             Kind::Built { unbuilt, .. } if choose(unbuilt, text).is_ok() => bail!("millrace does not support `{text}`"),
             Kind::Choice(choices) | Kind::Built { built: choices, .. } => Argument::Text(choose(choices, text)?),
@@ -159,6 +199,14 @@ impl Arguments {
 
     pub fn list(&self, name: &str) -> &[String] {
         if let Some(Argument::List(items)) = self.values.get(name) { items } else { &[] }
+    }
+
+    pub fn exprs(&self, name: &str) -> &[Expr] {
+        if let Some(Argument::Exprs(exprs)) = self.values.get(name) { exprs } else { &[] }
+    }
+
+    pub fn expr(&self, name: &str) -> Option<&Expr> {
+        self.exprs(name).first()
     }
 
     /// The file that it names, if any.

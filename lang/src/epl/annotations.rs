@@ -103,7 +103,9 @@ impl Module<'_> {
         } else if annotation.is("sink") {
             let rows = rows.ok_or_else(|| misplaced("a `select`, a schema or a table"))?;
             let name = self.plan.named.last().map_or(String::new(), |named| named.name.clone());
-            self.plan.outputs.push((rows, Connection { name, ..self.connection(annotation, false)? }));
+            let connection = Connection { name, ..self.connection(annotation, false)? };
+            connection.check_sink(self.plan.schema(rows), self.environment.registry).at(annotation.name.at)?;
+            self.plan.outputs.push((rows, connection));
         }
         Ok(())
     }
@@ -130,10 +132,7 @@ impl Module<'_> {
             return Err(error_at(annotation.name.at, "expected one type, such as type='file'"));
         };
         let connector = self.environment.registry.connector(&kind.text).at(kind.at)?;
-        let mut arguments = Arguments::new(
-            if is_source { connector.source_parameters } else { connector.sink_parameters },
-            self.folder,
-        );
+        let mut arguments = Arguments::new(connector.parameters(is_source).at(kind.at)?, self.folder);
         others.into_iter().try_for_each(|(label, at, value)| arguments.set(label, &value.text).at(at))?;
         arguments.check_complete().at(annotation.name.at)?;
         Ok(Connection { name: String::new(), connector: connector.name, arguments, after: Vec::new() })

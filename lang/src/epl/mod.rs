@@ -1,5 +1,6 @@
 //! Esper's Event Processing Language.
 
+mod algorithms;
 mod annotations;
 mod ast;
 mod expr;
@@ -104,15 +105,16 @@ impl Module<'_> {
                 Some(self.streams.create_schema(&mut self.plan, &name, &columns, &parents, &copied)?)
             }
             Body::Table { name, columns } => Some(self.streams.create_table(&mut self.plan, &name, &columns)?),
-            Body::Select(select) => {
-                let changes = self.select(&select, &[])?;
+            Body::Select(mut select) => {
+                let inputs = select.from.iter_mut().map(|item| self.rows_of(item)).collect::<Parsed<Vec<_>>>()?;
+                let changes = self.select(&select, &inputs, &[])?;
                 let rows = self.selected(changes, select.selector).at(select.at)?;
                 let named = self.plan.name(&name, rows);
                 (named.is_result, named.is_ordered) =
                     (given_name.is_some() || select.insert.is_none(), !select.order.is_empty());
                 Some(rows)
             }
-            Body::Split { branches, takes_all } => self.split(&branches, takes_all).map(|()| None)?,
+            Body::Split { mut branches, takes_all } => self.split(&mut branches, takes_all).map(|()| None)?,
         };
         for (name, outer) in shadowed.into_iter().rev() {
             self.declarations.remove(&name);
@@ -132,10 +134,9 @@ impl Module<'_> {
     }
 
     /// Gives the statement's inserts and deletes.
-    fn select(&mut self, select: &Select, excluded: &[&Node]) -> Parsed<Stream> {
-        let inputs = select.from.iter().map(|item| self.streams.read(&item.stream)).collect::<Parsed<Vec<_>>>()?;
+    fn select(&mut self, select: &Select, inputs: &[(Stream, bool)], excluded: &[&Node]) -> Parsed<Stream> {
         let scope = Scope::new(self.environment.registry, &self.declarations, self.environment.limits.expression);
-        let mut changes = select::select(&mut self.plan, scope, select, &inputs, excluded)?;
+        let mut changes = select::select(&mut self.plan, scope, select, inputs, excluded)?;
         if let Some(insert) = &select.insert {
             changes = self.streams.fit(&mut self.plan, insert, changes)?;
             let rows = match insert.selector {
@@ -147,11 +148,14 @@ impl Module<'_> {
         Ok(changes)
     }
 
-    fn split(&mut self, branches: &[Select], takes_all: bool) -> Parsed<()> {
+    fn split(&mut self, branches: &mut [Select], takes_all: bool) -> Parsed<()> {
+        let mut from = branches[0].from[0].clone();
+        let input = self.rows_of(&mut from)?;
+        branches.iter_mut().for_each(|branch| branch.from = vec![from.clone()]);
         let always = Node { form: Form::Literal(true.into()), args: Vec::new(), at: 0, depth: 1 };
         let mut excluded = Vec::new();
-        for branch in branches {
-            self.select(branch, &excluded)?;
+        for branch in &*branches {
+            self.select(branch, &[input], &excluded)?;
             excluded.extend((!takes_all).then(|| branch.condition.as_ref().unwrap_or(&always)));
         }
         Ok(())

@@ -331,6 +331,10 @@ impl Parser {
                 return Err(unsupported(at, "sub-queries"));
             }
             _ if self.sees("new") && self.sees_at(1, "{") => return Err(unsupported(at, "`new`")),
+            // A table function has parameters such as `order`.
+            Kind::Word if self.sees_at(1, "=") && (self.sees("order") || self.sees("output")) => {
+                (Form::Name(self.advance().text), Vec::new())
+            }
             _ if !(self.sees_plain_name() || (self.sees("left") || self.sees("right")) && self.sees_at(1, "(")) => {
                 return Err(self.expected("an expression"));
             }

@@ -177,13 +177,18 @@ impl Streams {
             .at(target.at)
     }
 
+    /// Makes each row an event of its own.
+    pub fn derive(&mut self, plan: &mut Plan, rows: Stream) -> Result<Stream> {
+        self.inserts += 1;
+        plan.add(Derive { rank: self.inserts }, &[rows])
+    }
+
     /// `rows` must be inserts that have been [fitted](Self::fit).
     pub fn insert(&mut self, plan: &mut Plan, target: &Name, mut rows: Stream) -> Result<()> {
         let Declared { entry, is_table, is_read, .. } = self.declared[&target.text];
-        self.inserts += 1;
         // A table changes at once, so that the statements after this one see the row.
         if !is_table || is_read {
-            rows = plan.add(Derive { rank: self.inserts }, &[rows])?;
+            rows = self.derive(plan, rows)?;
         }
         plan.feed(entry, rows)
     }

@@ -44,8 +44,7 @@ pub fn connection(
     let is_publisher = direction
         .ok_or_else(|| error_at(element.at, "a connector needs the property `type`: pub or sub"))?
         .choice("type", &DIRECTIONS)?;
-    let mut arguments =
-        Arguments::new(if is_publisher { connector.source_parameters } else { connector.sink_parameters }, folder);
+    let mut arguments = Arguments::new(connector.parameters(is_publisher).at(class.at)?, folder);
     properties.into_iter().try_for_each(|(name, text)| arguments.set(&name.value, &text.value).at(name.at))?;
     arguments.check_complete().at(element.at)?;
     Ok(Some((Connection { name, connector: connector.name, arguments, after: Vec::new() }, is_publisher)))

@@ -1,5 +1,6 @@
 //! SAS Event Stream Processing's XML.
 
+mod calculate;
 mod connectors;
 mod eel;
 mod eel_functions;
@@ -232,10 +233,12 @@ impl Project<'_> {
                 Some((connection, true)) => {
                     self.plan.inputs.last_mut().expect("a source is an input").connections.push(connection)
                 }
-                Some((connection, false)) => self
-                    .plan
-                    .outputs
-                    .push((stream, Connection { name: window.required("name")?.value.clone(), ..connection })),
+                Some((connection, false)) => {
+                    connection.check_sink(self.plan.schema(stream), self.environment.registry).at(element.at)?;
+                    self.plan
+                        .outputs
+                        .push((stream, Connection { name: window.required("name")?.value.clone(), ..connection }));
+                }
                 None => {}
             }
         }

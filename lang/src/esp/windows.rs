@@ -20,8 +20,7 @@ const COMMON_CHILDREN: [&str; 2] = ["connectors", "splitter-expr"];
 const COMMON_ATTRIBUTES: [&str; 4] = ["name", "index", "insert-only", "output-insert-only"];
 
 /// ESP's windows that are not built.
-const UNSUPPORTED: [&str; 21] = [
-    "calculate",
+const UNSUPPORTED: [&str; 20] = [
     "custom",
     "functional",
     "geofence",
@@ -65,7 +64,10 @@ type Fields = Vec<(String, Expr)>;
 type Build = fn(&mut WindowBuilder) -> Parsed<Flow>;
 
 /// Each kind, the children and attributes that it has besides the common ones, and what builds it.
-const KINDS: [(&str, &[&str], &[&str], Build); 7] = [
+const KINDS: [(&str, &[&str], &[&str], Build); 8] = [
+    ("calculate", &["schema", "schema-string", "parameters", "input-map", "output-map"], &["algorithm"], |window| {
+        window.calculate()
+    }),
     ("source", &["schema", "schema-string", "retention"], &["autogen-key"], |window| window.source()),
     ("filter", &["expression", "expr-initialize"], &[], |window| window.filter()),
     ("compute", &["schema", "schema-string", "output", "expr-initialize"], &[], |window| window.compute()),
@@ -84,6 +86,7 @@ pub fn check_kind(element: &Element, environment: Environment) -> Parsed<()> {
         false => Err(Error::unknown("window", &element.tag, known.iter().map(|kind| format!("window-{kind}"))))
             .at(element.at),
         true if element.child("code")?.is_some() => Err(unsupported(element.at, "Lua or Python code in a window")),
+        true if kind == "calculate" => super::calculate::algorithm_of(element, environment.registry).map(drop),
         true => Ok(()),
     }
 }

@@ -1,6 +1,6 @@
 //! The built-in aggregates, and which fold serves each.
 
-use super::numeric::{Count, Deviation, DoubleSum, Number, WeightedMean, WholeSum};
+use super::numeric::{Correlation, Count, Deviation, DoubleSum, Number, WeightedMean, WholeSum};
 use super::ordered::{AnyExtreme, Extreme, MeanDeviation, Median, Mode, Ranking, SlidingExtreme, ValueAtExtreme};
 use super::sequence::{Numbered, Opcodes, Pick, Queue};
 use super::{Accumulator, AggregateFunction, Setup, accumulator};
@@ -88,16 +88,17 @@ pub(crate) fn builtins() -> Vec<AggregateFunction> {
         |name, returns, build| AggregateFunction { takes_nulls: true, is_ordered: true, ..plain(name, returns, build) };
     let summed =
         |types: &[Type]| same(types).filter(Type::is_number).map(|ty| if ty == Type::Int { Type::Long } else { ty });
-    let weighted = |types: &[Type]| (types.len() == 2 && types.iter().all(Type::is_number)).then_some(Type::Double);
+    let of_two = |types: &[Type]| (types.len() == 2 && types.iter().all(Type::is_number)).then_some(Type::Double);
     let joined =
         |setup: &Setup| sequence(setup, Pick::Joined(setup.types[0].clone(), setup.call.constant.bytes().to_vec()));
     vec![
         plain("count", |types| (types.len() <= 1).then_some(Type::Long), |setup| accumulator(Count, setup)),
         plain("sum", summed, |setup| sum(setup, false)),
         plain("avg", double, |setup| sum(setup, true)),
-        plain("weighted_avg", weighted, |setup| {
+        plain("weighted_avg", of_two, |setup| {
             accumulator(WeightedMean([number(setup), Number::of(&setup.types[1])]), setup)
         }),
+        plain("correl", of_two, |setup| accumulator(Correlation([number(setup), Number::of(&setup.types[1])]), setup)),
         plain("stddev", double, |setup| deviation(setup, None)),
         plain("stddev_or_zero", double, |setup| deviation(setup, Some(0.0))),
         plain("min", comparable, |setup| extreme(setup, false)),

@@ -199,7 +199,7 @@ impl Spec for Aggregate {
             Report::Batches => "batch",
         };
         let span = self.removal.span().map_or(String::new(), |span| format!(" of the {span}"));
-        format!("{}{span}{}, for each {report}", calls.join(", "), super::by(inputs[0], &[&self.keys()]))
+        format!("{}{span}{}, for each {report}", calls.join(", "), inputs[0].by(&[&self.keys()]))
     }
 
     fn traits(&self, _: &[&Shape]) -> Traits {

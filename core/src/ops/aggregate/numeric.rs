@@ -148,6 +148,15 @@ pub(super) struct Moments {
     squares: ExactSum,
 }
 
+impl Moments {
+    #[inline]
+    fn change(&mut self, value: f64, sign: i8) {
+        self.count += i64::from(sign);
+        self.sum.change(value, sign);
+        self.squares.change_by_product(value, value, sign);
+    }
+}
+
 /// The sample standard deviation.
 pub(super) struct Deviation {
     pub number: Number,
@@ -158,10 +167,7 @@ pub(super) struct Deviation {
 impl Deviation {
     #[inline]
     fn change(&self, moments: &mut Moments, inputs: &Inputs, row: usize, sign: i8) {
-        let value = self.number.read(inputs, 0, row);
-        moments.count += i64::from(sign);
-        moments.sum.change(value, sign);
-        moments.squares.change_by_product(value, value, sign);
+        moments.change(self.number.read(inputs, 0, row), sign);
     }
 }
 
@@ -176,10 +182,41 @@ impl Fold for Deviation {
         if !squares.value().is_finite() {
             return Ok(f64::NAN.into());
         }
-        // n * sum of squares - sum squared, which cancels badly unless it is exact.
-        let (mut spread, count) = (ExactSum::default(), *count as f64);
-        squares.parts().for_each(|part| spread.change_by_product(part, count, 1));
-        sum.parts().for_each(|a| sum.parts().for_each(|b| spread.change_by_product(-a, b, 1)));
-        Ok((spread.value().max(0.0) / (count * (count - 1.0))).sqrt().into())
+        let count = *count as f64;
+        Ok((spread(count, squares, [sum, sum]).max(0.0) / (count * (count - 1.0))).sqrt().into())
+    }
+}
+
+/// `count * products - a * b`, which cancels badly unless it is exact.
+fn spread(count: f64, products: &ExactSum, [a, b]: [&ExactSum; 2]) -> f64 {
+    let mut spread = ExactSum::default();
+    products.parts().for_each(|part| spread.change_by_product(part, count, 1));
+    a.parts().for_each(|a| b.parts().for_each(|b| spread.change_by_product(-a, b, 1)));
+    spread.value()
+}
+
+/// Pearson's.
+pub(super) struct Correlation(pub [Number; 2]);
+
+impl Correlation {
+    fn change(&self, (x, y, products): &mut (Moments, Moments, ExactSum), inputs: &Inputs, row: usize, sign: i8) {
+        let (a, b) = (self.0[0].read(inputs, 0, row), self.0[1].read(inputs, 1, row));
+        x.change(a, sign);
+        y.change(b, sign);
+        products.change_by_product(a, b, sign);
+    }
+}
+
+impl Fold for Correlation {
+    type Cell = (Moments, Moments, ExactSum);
+    signed_changes!(cell => cell.0.count <= 1);
+
+    fn read<'a>(&self, (x, y, products): &'a Self::Cell) -> Result<Value<'a>, Fault> {
+        if !(x.squares.value() + y.squares.value()).is_finite() {
+            return Ok(f64::NAN.into());
+        }
+        let size = |own: &Moments| spread(own.count as f64, &own.squares, [&own.sum; 2]).sqrt();
+        let (joint, sizes) = (spread(x.count as f64, products, [&x.sum, &y.sum]), size(x) * size(y));
+        Ok((sizes > 0.0).then(|| (joint / sizes).clamp(-1.0, 1.0)).into())
     }
 }

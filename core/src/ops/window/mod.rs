@@ -327,7 +327,7 @@ impl Spec for Window {
         let parts: Vec<String> =
             key.chain(batching).chain(self.rules.iter().map(|rule| rule.describe(inputs[0]))).collect();
         parts.join(if self.combination == Combination::Union { " or " } else { " and " })
-            + &super::by(inputs[0], &[&self.partition, &self.group])
+            + &inputs[0].by(&[&self.partition, &self.group])
     }
 
     fn traits(&self, inputs: &[&Shape]) -> Traits {

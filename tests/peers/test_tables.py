@@ -1,10 +1,8 @@
-"""millrace against DuckDB and pyarrow. `MILLRACE` names the binary."""
+"""millrace against DuckDB and pyarrow."""
 
 import datetime
 import decimal
 import json
-import os
-import subprocess
 from pathlib import Path
 
 import duckdb
@@ -12,14 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-
-
-def run(folder: Path, model: str, *options: str, status: int = 0) -> subprocess.CompletedProcess[str]:
-    (folder / "model.epl").write_text(model)
-    command = [os.environ["MILLRACE"], "run", "model.epl", *options]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return done
+from command import run
 
 
 def write(table: pa.Table, path: Path, form: str) -> None:

@@ -1,0 +1,177 @@
+//! The operator that gives each row its samples, filtered.
+
+use millrace_core::data::array;
+use millrace_core::plan::{Changes, Demand, Shape, Spec};
+use millrace_core::runtime::{Context, Operator};
+use millrace_core::state::State;
+use millrace_core::{Batch, Column, Field, Plan, Result, Stream};
+use millrace_kernels::signal::{Channel, Section, biquads, correlate};
+use millrace_kernels::{Bits, compact};
+
+use super::intake::{Intake, Piece};
+use super::settings::Designs;
+use super::stretch::Stretch;
+use super::{Design, Signal};
+
+pub enum Filter {
+    Sections(Vec<Section>),
+    /// Symmetric taps. Every `step`th sample is kept, from the first on.
+    Taps {
+        taps: Vec<f64>,
+        step: usize,
+    },
+}
+
+impl Filter {
+    fn step(&self) -> i64 {
+        if let Self::Taps { step, .. } = self { *step as i64 } else { 1 }
+    }
+}
+
+#[derive(Clone)]
+struct Filtered {
+    kind: &'static str,
+    signal: Signal,
+    design: Design<Filter>,
+}
+
+impl Signal {
+    /// The result takes the place of the input's field, unless it is given a name of its own.
+    pub fn filtered(
+        self,
+        plan: &mut Plan,
+        kind: &'static str,
+        output: Option<&str>,
+        design: Design<Filter>,
+    ) -> Result<Stream> {
+        self.check(&design)?;
+        let (width, field, input) = (self.width, self.field, self.stream);
+        let stream = plan.add(Filtered { kind, signal: self, design }, &[input])?;
+        let mut fields = plan.fields(stream);
+        let (_, filtered) = fields.pop().expect("the result is the last field");
+        fields.truncate(width);
+        let name = output.or(field.map(|field| &*fields[field].0)).unwrap_or("filtered").to_owned();
+        match fields.iter_mut().find(|(other, _)| *other == name) {
+            Some((_, replaced)) => *replaced = filtered,
+            None => fields.push((name, filtered)),
+        }
+        plan.project(stream, fields)
+    }
+}
+
+impl Spec for Filtered {
+    fn kind(&self) -> &'static str {
+        self.kind
+    }
+
+    fn shape(&self, inputs: &[&Shape]) -> Result<Shape> {
+        let schema = &inputs[0].schema;
+        Ok(Shape {
+            schema: schema.with([Field::new("filtered", schema[self.signal.input].ty.clone())]),
+            changes: Changes::InsertOnly,
+        })
+    }
+
+    fn demand(&self, inputs: &[&Shape], wanted: &Demand) -> Vec<Demand> {
+        vec![self.signal.demand(inputs[0], wanted)]
+    }
+
+    fn build(&self, inputs: &[&Shape], wanted: &Demand) -> Box<dyn Operator> {
+        let intake = Intake::new(&self.signal, &inputs[0].schema, Designs::new(self.design.clone(), Vec::new()));
+        Box::new(Filtering { intake, wanted: wanted.columns.clone() })
+    }
+
+    fn describe(&self, inputs: &[&Shape]) -> String {
+        self.signal.describe(inputs[0])
+    }
+}
+
+struct Filtering {
+    intake: Intake<Filter>,
+    wanted: Vec<bool>,
+}
+
+impl Filtering {
+    /// Leaves in each stretch's `filtered` the output for its fresh samples.
+    fn run(&self, pieces: &mut [Piece]) {
+        let mut channels = Vec::new();
+        for Piece { stretch, design, fresh, .. } in pieces {
+            match &self.intake.designs.made[*design] {
+                Filter::Sections(sections) => {
+                    stretch.memory.resize(sections.len(), [0.0; 2]);
+                    stretch.first = stretch.end();
+                    std::mem::swap(&mut stretch.samples, &mut stretch.filtered);
+                    channels.push(Channel { sections, memory: &mut stretch.memory, samples: &mut stretch.filtered });
+                }
+                Filter::Taps { taps, step } => {
+                    let (history, skipped) =
+                        (taps.len() as i64 - 1, (stretch.origin - *fresh).rem_euclid(*step as i64));
+                    if stretch.first > *fresh - history {
+                        stretch.samples.splice(..0, vec![0.0; history as usize]);
+                        stretch.first -= history;
+                    }
+                    let start = (*fresh + skipped - history - stretch.first) as usize;
+                    stretch.filtered = correlate(stretch.samples.get(start..).unwrap_or_default(), taps, *step);
+                }
+            }
+        }
+        biquads(&mut channels);
+    }
+}
+
+impl Operator for Filtering {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
+        let mut pieces = self.intake.take(&batch, context);
+        self.run(&mut pieces);
+
+        let mut outputs: Vec<&[f64]> = vec![&[]; batch.len()];
+        let (mut kept, is_array) = (Bits::filled(batch.len(), false), self.intake.signal.is_array);
+        for piece in &mut pieces {
+            let (step, origin) = (self.intake.designs.made[piece.design].step(), piece.stretch.origin);
+            let outputs_before =
+                |number: i64| if step == 1 { number - origin } else { (number - origin + step - 1) / step } as usize;
+            let earlier = outputs_before(piece.fresh);
+            // A bad sample that decimation leaves out marks the next that it keeps, which may be yet to come.
+            let Stretch { bad, filtered, .. } = &mut piece.stretch;
+            bad.retain(|&bad| {
+                filtered.get_mut(outputs_before(bad) - earlier).map(|sample| *sample = f64::NAN).is_none()
+            });
+            for (index, &row) in piece.rows.iter().enumerate() {
+                let numbers = piece.samples_of(index);
+                let output = &piece.stretch.filtered
+                    [outputs_before(numbers.start) - earlier..outputs_before(numbers.end) - earlier];
+                kept.set(row as usize, is_array || !output.is_empty());
+                outputs[row as usize] = output;
+            }
+        }
+        let rows = compact::indices(&kept);
+        let outputs = rows.iter().map(|&row| outputs[row as usize]);
+        let filtered = match is_array {
+            true => array::column_of_words(outputs.map(bytemuck::cast_slice)),
+            false => Column::from_doubles(outputs.map(|output| output[0]).collect()),
+        };
+
+        for Piece { stretch, design, .. } in &mut pieces {
+            stretch.filtered.clear();
+            if let Filter::Taps { taps, .. } = &self.intake.designs.made[*design] {
+                stretch.forget_before(stretch.end() - (taps.len() as i64 - 1));
+            }
+        }
+        self.intake.keep(pieces);
+        let mut output = batch.pruned(&self.wanted).keep(&kept);
+        output.columns.push(filtered);
+        context.emit(output)
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn State> {
+        self.intake.state()
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.intake.bytes()
+    }
+
+    fn drop_partition(&mut self, partition: &[u8]) {
+        self.intake.drop_partition(partition);
+    }
+}

@@ -1,0 +1,45 @@
+use std::path::Path;
+
+use super::{Arguments, Parameter, Registry};
+use crate::{Expr, Plan, Result, Stream};
+
+/// A table function of EPL, and an algorithm of ESP's calculate window. It takes inserts and gives inserts: each has
+/// the fields of the input row that caused it, and then the algorithm's own.
+#[derive(Clone, Copy)]
+pub struct Algorithm {
+    pub name: &'static str,
+    pub parameters: &'static [Parameter],
+    /// Whether one row can give several.
+    pub multiplies_rows: bool,
+    pub build: fn(&mut Plan, Stream, &Arguments, &Registry) -> Result<Stream>,
+}
+
+impl Algorithm {
+    pub fn arguments(&self) -> Arguments {
+        Arguments::new(self.parameters, Path::new(""))
+    }
+
+    pub fn apply(&self, plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Registry) -> Result<Stream> {
+        plan.shape(input)
+            .check_changes(crate::plan::Changes::InsertOnly, "it")
+            .and_then(|()| arguments.check_complete())
+            .and_then(|()| (self.build)(plan, input, arguments, registry))
+            .map_err(|error| error.within(self.name))
+    }
+}
+
+impl Registry {
+    /// Adds an algorithm to a plan that is built in Rust. A list is an [`Expr::array`].
+    pub fn apply<'a>(
+        &self,
+        algorithm: &str,
+        plan: &mut Plan,
+        input: Stream,
+        given: impl IntoIterator<Item = (&'a str, Expr)>,
+    ) -> Result<Stream> {
+        let algorithm = self.algorithm(algorithm)?;
+        let mut arguments = algorithm.arguments();
+        given.into_iter().try_for_each(|(name, expr)| arguments.give(name, expr.items()))?;
+        algorithm.apply(plan, input, &arguments, self)
+    }
+}

@@ -1,0 +1,75 @@
+//! Table functions in `from`, as in `condition(accel, input=g, by=machine)`.
+
+use millrace_core::expr::Comparison;
+use millrace_core::registry::Algorithm;
+use millrace_core::{Expr, Stream};
+
+use super::Module;
+use super::ast::{Form, FromItem, Name, Node};
+use super::scope::{Placement, Scope};
+use crate::lexer::Kind;
+use crate::text::{At, Parsed, error_at};
+
+/// The stream or call that a node names, with its arguments.
+fn called(node: &Node) -> Option<(&String, &[Node])> {
+    match &node.form {
+        Form::Name(name) | Form::Call { name, .. } => Some((name, &node.args)),
+        _ => None,
+    }
+}
+
+impl Module<'_> {
+    /// The rows of a stream in `from`, and whether it is a table. A table function uses up the item's filters.
+    pub(super) fn rows_of(&mut self, item: &mut FromItem) -> Parsed<(Stream, bool)> {
+        match self.algorithm(&item.stream, &item.filters)? {
+            Some(algorithm) => Ok((self.apply(algorithm, item.stream.at, &std::mem::take(&mut item.filters))?, false)),
+            None => self.streams.read(&item.stream),
+        }
+    }
+
+    /// `None` if the name stands for a stream, declared or not.
+    fn algorithm(&self, name: &Name, args: &[Node]) -> Parsed<Option<Algorithm>> {
+        let reads_stream = args.first().and_then(called).is_some_and(|(first, _)| self.streams.contains(first));
+        match self.environment.registry.algorithm(&name.text) {
+            _ if self.streams.contains(&name.text) || args.is_empty() => Ok(None),
+            Ok(algorithm) => Ok(Some(*algorithm)),
+            Err(unknown) if reads_stream => Err(unknown).at(name.at),
+            Err(_) => Ok(None),
+        }
+    }
+
+    fn apply(&mut self, algorithm: Algorithm, at: usize, args: &[Node]) -> Parsed<Stream> {
+        let Some((name, inner)) = called(&args[0]) else {
+            return Err(error_at(
+                args[0].at,
+                format_args!("the first argument of `{}` is the stream to read", algorithm.name),
+            ));
+        };
+        let (name, mut filters) = (Name { kind: Kind::Word, text: name.clone(), at: args[0].at }, inner);
+        let mut input = match (self.algorithm(&name, inner)?, self.streams.read(&name)) {
+            (Some(nested), _) => self.apply(nested, name.at, std::mem::take(&mut filters))?,
+            (None, Ok((_, true))) => return Err(error_at(name.at, "a table is read by joining a stream to it")),
+            (None, read) => read?.0,
+        };
+
+        let mut scope = Scope::new(self.environment.registry, &self.declarations, self.environment.limits.expression);
+        scope.add_side(&name.text, self.plan.schema(input));
+        let placement = Placement::of_side(&scope.sides[0]);
+        let mut lower = |node: &Node| placement.place(&scope.lower_in("a table function", node)?).at(node.at);
+        for filter in filters {
+            input = self.plan.filter(input, lower(filter)?).at(filter.at)?;
+        }
+        let mut arguments = algorithm.arguments();
+        for arg in &args[1..] {
+            let (Form::Compare(Comparison::Equal), [Node { form: Form::Name(label), at, .. }, value]) =
+                (&arg.form, &arg.args[..])
+            else {
+                return Err(error_at(arg.at, "expected NAME=VALUE; put a condition in brackets"));
+            };
+            let items = if value.form == Form::Array { &value.args } else { std::slice::from_ref(value) };
+            arguments.give(label, items.iter().map(&mut lower).collect::<Parsed<Vec<Expr>>>()?).at(*at)?;
+        }
+        let rows = algorithm.apply(&mut self.plan, input, &arguments, self.environment.registry).at(at)?;
+        if algorithm.multiplies_rows { self.streams.derive(&mut self.plan, rows).at(at) } else { Ok(rows) }
+    }
+}
