@@ -21,6 +21,7 @@ from driver.scipy_chain import RATE, Doubles
 
 OUTPUTS = {"bandpass": ["filtered"], "chain": ["frames", "diagnosis"]}
 ROUNDS = 3
+HEAP_BYTES = 31 << 20
 
 
 def recording(channels: int, seconds: int) -> Doubles:
@@ -96,6 +97,8 @@ def main() -> int:
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
         samples = recording(args.channels, args.seconds)
+        # Once glibc has freed a block this large it keeps smaller ones, which nearly doubles NumPy's speed.
+        np.ones(HEAP_BYTES // 8)
         with scratch() as folder:
             rows = [measure(model, block, samples, Path(folder)) for block in (args.block, 1) for model in OUTPUTS]
     except (BenchError, OSError) as error:

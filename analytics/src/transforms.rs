@@ -5,8 +5,8 @@ use std::f64::consts::{PI, TAU};
 use millrace_core::ops::Number;
 use millrace_core::registry::{Algorithm, Arguments, Kind, Parameter};
 use millrace_core::{Plan, Registry, Result, Stream, Type, bail};
+use num_complex::Complex64;
 use rustfft::FftPlanner;
-use rustfft::num_complex::Complex64;
 
 use crate::dsp::{Fourier, Taper};
 use crate::signal::framing::{Analysis, Cell};

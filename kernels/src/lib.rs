@@ -1,17 +1,21 @@
 //! Loops over slices, which the operators of millrace run on.
 //!
-//! Each is a plain loop of a shape that the compiler vectorises. [`vectorised`] compiles it once for each instruction
+//! Most are plain loops of a shape that the compiler vectorises. [`vectorised`] compiles one once for each instruction
 //! set and picks one at run time, so a baseline x86 binary still uses AVX2 or AVX-512 where the CPU has them.
 
+pub mod biquad;
 mod bits;
 pub mod compact;
 pub mod compare;
+pub mod fourier;
 pub mod keys;
 pub mod map;
 pub mod reduce;
 pub mod scan;
 pub mod signal;
 mod sum;
+
+use std::ops::{Add, Mul, Sub};
 
 pub use bits::Bits;
 pub use sum::ExactSum;
@@ -25,6 +29,11 @@ pub enum Operand<'a, T> {
     Each(&'a [T]),
     All(T),
 }
+
+/// A double, or a vector of them.
+trait Number: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {}
+
+impl<T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T>> Number for T {}
 
 /// Runs `kernel` with the best instructions that this CPU has. Mark the closure `#[inline(always)]`.
 #[inline(always)]

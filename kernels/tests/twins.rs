@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fastrand::Rng;
 use millrace_kernels::compare::{self, Comparison};
 use millrace_kernels::keys::{self, KeyPart, KeyTable, KeyValues};
-use millrace_kernels::{Bits, ExactSum, NONE, Operand, compact, map, reduce, scan, signal};
+use millrace_kernels::{Bits, ExactSum, NONE, Operand, biquad, compact, fourier, map, reduce, scan, signal};
 
 fn for_each_length(check: impl Fn(&mut Rng, usize)) {
     for len in (0..200).chain([1023, 4096]) {
@@ -171,7 +171,7 @@ fn samples(rng: &mut Rng, len: usize) -> Vec<f64> {
 fn channels_filter_side_by_side_exactly_as_alone() {
     for_each_length(|rng, len| {
         let channel = |_| {
-            let sections: Vec<signal::Section> =
+            let sections: Vec<biquad::Section> =
                 (0..[1, 1, 1, 6, 7][rng.usize(..5)]).map(|_| std::array::from_fn(|_| rng.f64() / 2.0)).collect();
             let len = if rng.bool() { len } else { rng.usize(..=len) };
             (vec![[0.5, -0.25]; sections.len()], sections, samples(rng, len))
@@ -188,9 +188,9 @@ fn channels_filter_side_by_side_exactly_as_alone() {
         }
         let mut channels: Vec<_> = actual
             .iter_mut()
-            .map(|(memory, sections, samples)| signal::Channel { sections, memory, samples })
+            .map(|(memory, sections, samples)| biquad::Channel { sections, memory, samples })
             .collect();
-        signal::biquads(&mut channels);
+        biquad::filter(&mut channels);
         assert_eq!(actual, expected);
     });
 }
@@ -218,4 +218,26 @@ fn reductions_of_signals_match_plain_loops() {
         let actual = signal::correlate(&values, &taps, 3);
         assert!(actual.len() == dots.len() && actual.iter().zip(dots).all(|(&a, b)| is_close(a, b)));
     });
+}
+
+#[test]
+fn unpacking_gives_the_transform_of_the_real_samples() {
+    let transform = |values: &[[f64; 2]], bin: usize| {
+        values.iter().enumerate().fold([0.0; 2], |[real, imaginary], (at, [a, b])| {
+            let (sine, cosine) = (-std::f64::consts::TAU * (bin * at) as f64 / values.len() as f64).sin_cos();
+            [real + a * cosine - b * sine, imaginary + a * sine + b * cosine]
+        })
+    };
+    for half in 1..60 {
+        let values = samples(&mut Rng::with_seed(half as u64), 2 * half);
+        let real: Vec<[f64; 2]> = values.iter().map(|&value| [value, 0.0]).collect();
+        let impulse: Vec<[f64; 2]> = (0..2 * half).map(|at| [f64::from(at == 1), 0.0]).collect();
+        let [packed, twiddles] = [values.as_chunks().0, &impulse]
+            .map(|values| (0..=half).map(|bin| transform(values, bin)).collect::<Vec<_>>());
+        let mut bins = vec![[0.0; 2]; half + 1 - half / 3];
+        fourier::unpack(&packed, &twiddles, half / 3, &mut bins);
+        for (bin, actual) in (half / 3..).zip(bins) {
+            assert!(actual.iter().zip(transform(&real, bin)).all(|(a, b)| (a - b).abs() < 1e-10));
+        }
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::f64::consts::{PI, TAU};
 
-use millrace_kernels::signal::Section;
-use rustfft::num_complex::Complex64;
+use millrace_kernels::biquad::Section;
+use num_complex::Complex64;
 
 use super::{Taper, sinc};
 

@@ -2,17 +2,17 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use millrace_kernels::signal::combine;
-use rustfft::num_complex::Complex64;
+use num_complex::Complex64;
 use rustfft::{Fft, FftPlanner};
 
-use super::Fourier;
+use super::real::RealTransform;
 
 /// Finds the envelope of one band of a frame.
 ///
 /// The band's bins are moved down to zero and transformed back, which gives its analytic signal at a lower rate. That
 /// is a band-pass filter, a Hilbert transform and a decimation in one.
 pub struct Demodulator {
-    forward: Fourier,
+    forward: RealTransform,
     band: RangeInclusive<usize>,
     inverse: Arc<dyn Fft<f64>>,
     analytic: Vec<Complex64>,
@@ -26,9 +26,9 @@ impl Demodulator {
         let len = (2 * band.clone().count()).next_power_of_two();
         let inverse = FftPlanner::new().plan_fft_inverse(len);
         Self {
-            forward: Fourier::new(vec![1.0; size]),
+            forward: RealTransform::new(size),
             band,
-            analytic: Vec::with_capacity(len),
+            analytic: vec![0.0.into(); len],
             scratch: vec![0.0.into(); inverse.get_inplace_scratch_len()],
             envelope: vec![0.0; len],
             inverse,
@@ -41,9 +41,8 @@ impl Demodulator {
     }
 
     pub fn envelope(&mut self, samples: &[f64]) -> &[f64] {
-        self.analytic.clear();
-        self.analytic.extend(&self.forward.transform(samples, samples[0])[self.band.clone()]);
-        self.analytic.resize(self.envelope.len(), 0.0.into());
+        self.forward.run(samples, self.band.clone(), &mut self.analytic);
+        self.analytic[self.band.clone().count()..].fill(0.0.into());
         self.inverse.process_with_scratch(&mut self.analytic, &mut self.scratch);
         let scale = 2.0 / samples.len() as f64;
         combine(&self.analytic, &self.analytic, &mut self.envelope, move |value, _| value.norm_sqr().sqrt() * scale);

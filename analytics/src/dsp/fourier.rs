@@ -1,15 +1,15 @@
-use std::sync::Arc;
-
 use millrace_kernels::signal::{combine, mean, mean_square};
-use realfft::{RealFftPlanner, RealToComplex};
-use rustfft::num_complex::Complex64;
+
+use num_complex::Complex64;
+
+use super::real::RealTransform;
 
 /// The transform of tapered frames of one size.
 pub struct Fourier {
     taper: Vec<f64>,
-    plan: Arc<dyn RealToComplex<f64>>,
+    plan: RealTransform,
     input: Vec<f64>,
-    scratch: Vec<Complex64>,
+
     bins: Vec<Complex64>,
     sizes: Vec<f64>,
     /// What turns a bin's size into a sine's amplitude, and its square into a share of the mean square.
@@ -25,11 +25,10 @@ impl Fourier {
 
     /// A frame is filled up to `len` with zeros.
     pub fn padded(taper: Vec<f64>, len: usize) -> Self {
-        let (plan, count) = (RealFftPlanner::new().plan_fft_forward(len), taper.len() as f64);
+        let (plan, count) = (RealTransform::new(len), taper.len() as f64);
         Self {
-            input: plan.make_input_vec(),
-            scratch: plan.make_scratch_vec(),
-            bins: plan.make_output_vec(),
+            input: vec![0.0; len],
+            bins: vec![0.0.into(); len / 2 + 1],
             sizes: vec![0.0; len / 2 + 1],
             to_amplitude: 2.0 / (mean(&taper) * count),
             to_power: 2.0 / (mean_square(&taper) * count * len as f64),
@@ -41,10 +40,7 @@ impl Fourier {
     /// The bins up to Nyquist, unscaled, of the samples less `offset`.
     pub fn transform(&mut self, samples: &[f64], offset: f64) -> &[Complex64] {
         combine(samples, &self.taper, &mut self.input, move |sample, weight| (sample - offset) * weight);
-        self.input[self.taper.len()..].fill(0.0);
-        self.plan
-            .process_with_scratch(&mut self.input, &mut self.bins, &mut self.scratch)
-            .expect("the buffers were made by the plan");
+        self.plan.run(&self.input, 0..=self.input.len() / 2, &mut self.bins);
         &self.bins
     }
 

@@ -4,6 +4,7 @@ pub mod design;
 mod envelope;
 mod fourier;
 pub mod lines;
+mod real;
 mod taper;
 mod turning;
 

@@ -3,7 +3,7 @@
 use std::f64::consts::{PI, TAU};
 
 use millrace_core::{Result, bail};
-use rustfft::num_complex::Complex64;
+use num_complex::Complex64;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Taper {

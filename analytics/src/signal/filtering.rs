@@ -1,11 +1,14 @@
 //! The operator that gives each row its samples, filtered.
 
+use std::ops::Range;
+
 use millrace_core::data::array;
 use millrace_core::plan::{Changes, Demand, Shape, Spec};
 use millrace_core::runtime::{Context, Operator};
 use millrace_core::state::State;
 use millrace_core::{Batch, Column, Field, Plan, Result, Stream};
-use millrace_kernels::signal::{Channel, Section, biquads, correlate};
+use millrace_kernels::biquad::{self, Channel, Section};
+use millrace_kernels::signal::correlate;
 use millrace_kernels::{Bits, compact};
 
 use super::intake::{Intake, Piece};
@@ -115,7 +118,47 @@ impl Filtering {
                 }
             }
         }
-        biquads(&mut channels);
+        biquad::filter(&mut channels);
+    }
+
+    /// The output of each row that has any, and which rows those are.
+    fn column(&self, pieces: &mut [Piece], rows: usize) -> (Column, Bits) {
+        let is_array = self.intake.signal.is_array;
+        let (mut arrays, mut numbers): (Vec<&[f64]>, _) =
+            if is_array { (vec![&[]; rows], Vec::new()) } else { (Vec::new(), vec![0.0; rows]) };
+        let mut is_kept = vec![false; rows];
+        for piece in pieces {
+            let (step, origin) = (self.intake.designs.made[piece.design].step(), piece.stretch.origin);
+            let outputs_before = |number: i64| ((number - origin) as u64).div_ceil(step as u64) as usize;
+            let earlier = outputs_before(piece.fresh);
+            // A bad sample that decimation leaves out marks the next that it keeps, which may be yet to come.
+            let Stretch { bad, filtered, .. } = &mut piece.stretch;
+            bad.retain(|&bad| {
+                filtered.get_mut(outputs_before(bad) - earlier).map(|sample| *sample = f64::NAN).is_none()
+            });
+            if is_array {
+                for (index, &row) in piece.rows.iter().enumerate() {
+                    let Range { start, end } = piece.samples_of(index);
+                    arrays[row as usize] =
+                        &piece.stretch.filtered[outputs_before(start) - earlier..outputs_before(end) - earlier];
+                    is_kept[row as usize] = true;
+                }
+            } else {
+                let kept =
+                    piece.rows.iter().skip((origin - piece.fresh).rem_euclid(step) as usize).step_by(step as usize);
+                for (&row, &sample) in kept.zip(&piece.stretch.filtered) {
+                    (numbers[row as usize], is_kept[row as usize]) = (sample, true);
+                }
+            }
+        }
+        let kept =
+            if is_kept.contains(&false) { Bits::from_fn(rows, |row| is_kept[row]) } else { Bits::filled(rows, true) };
+        let all = if is_array {
+            array::column_of_words(arrays.into_iter().map(bytemuck::cast_slice))
+        } else {
+            Column::from_doubles(numbers)
+        };
+        (if kept.all() { all } else { all.take(&compact::indices(&kept)) }, kept)
     }
 }
 
@@ -124,33 +167,7 @@ impl Operator for Filtering {
         let mut pieces = self.intake.take(&batch, context);
         self.run(&mut pieces);
 
-        let mut outputs: Vec<&[f64]> = vec![&[]; batch.len()];
-        let (mut kept, is_array) = (Bits::filled(batch.len(), false), self.intake.signal.is_array);
-        for piece in &mut pieces {
-            let (step, origin) = (self.intake.designs.made[piece.design].step(), piece.stretch.origin);
-            let outputs_before =
-                |number: i64| if step == 1 { number - origin } else { (number - origin + step - 1) / step } as usize;
-            let earlier = outputs_before(piece.fresh);
-            // A bad sample that decimation leaves out marks the next that it keeps, which may be yet to come.
-            let Stretch { bad, filtered, .. } = &mut piece.stretch;
-            bad.retain(|&bad| {
-                filtered.get_mut(outputs_before(bad) - earlier).map(|sample| *sample = f64::NAN).is_none()
-            });
-            for (index, &row) in piece.rows.iter().enumerate() {
-                let numbers = piece.samples_of(index);
-                let output = &piece.stretch.filtered
-                    [outputs_before(numbers.start) - earlier..outputs_before(numbers.end) - earlier];
-                kept.set(row as usize, is_array || !output.is_empty());
-                outputs[row as usize] = output;
-            }
-        }
-        let rows = compact::indices(&kept);
-        let outputs = rows.iter().map(|&row| outputs[row as usize]);
-        let filtered = match is_array {
-            true => array::column_of_words(outputs.map(bytemuck::cast_slice)),
-            false => Column::from_doubles(outputs.map(|output| output[0]).collect()),
-        };
-
+        let (filtered, kept) = self.column(&mut pieces, batch.len());
         for Piece { stretch, design, .. } in &mut pieces {
             stretch.filtered.clear();
             if let Filter::Taps { taps, .. } = &self.intake.designs.made[*design] {

@@ -6,7 +6,7 @@ use millrace_core::runtime::{Context, Operator};
 use millrace_core::state::State;
 use millrace_core::text::SECOND;
 use millrace_core::{Batch, Field, Plan, Result, Schema, Stream, Type, Value};
-use millrace_kernels::signal::{Channel, Section, biquads};
+use millrace_kernels::biquad::{self, Channel, Section};
 
 use super::intake::{Intake, Piece};
 use super::settings::{Designs, MAX_SIZE};
@@ -227,7 +227,7 @@ impl Framing {
                 });
             }
         }
-        biquads(&mut channels);
+        biquad::filter(&mut channels);
     }
 
     /// In the order of the rows.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use millrace_core::runtime::Context;
 use millrace_core::state::{Key, SlotTable, State, grow};
-use millrace_core::{Batch, Fault, Schema};
+use millrace_core::{Batch, Column, Fault, Schema, Value};
 use millrace_kernels::{NONE, map};
 
 use super::settings::Designs;
@@ -65,6 +65,58 @@ impl Given {
     }
 }
 
+/// What a signal has in each row of a batch.
+struct Columns<'a> {
+    input: &'a Column,
+    /// Scaled, if there is one in a row.
+    samples: Cow<'a, [f64]>,
+    scales: Cow<'a, [f64]>,
+    times: Option<&'a Column>,
+    speeds: Option<Cow<'a, [f64]>>,
+    has_varying_speed: bool,
+    /// Those of the first row, and with its place each that differs in another.
+    settings: Vec<f64>,
+    varying: Vec<(usize, Cow<'a, [f64]>)>,
+}
+
+impl<'a> Columns<'a> {
+    fn new(signal: &Signal, batch: &'a Batch) -> Self {
+        let varies = |values: &[f64]| values.iter().fold(false, |varies, value| varies | (*value != values[0]));
+        let (mut settings, mut varying) = (Vec::new(), Vec::new());
+        for (index, (_, given)) in signal.settings.iter().enumerate() {
+            let values = if let Given::Constant(value) = given { vec![*value].into() } else { given.of(batch) };
+            settings.push(values[0]);
+            varying.extend(varies(&values).then_some((index, values)));
+        }
+        let (samples, scales) = match signal.scale {
+            scale if signal.is_array => (Cow::default(), scale.of(batch)),
+            Given::Constant(1.0) => (doubles(batch, signal.input), Cow::default()),
+            scale => (
+                doubles(batch, signal.input).iter().zip(&*scale.of(batch)).map(|(a, b)| a * b).collect(),
+                Cow::default(),
+            ),
+        };
+        let (times, speeds) =
+            (signal.time.map(|column| &batch.columns[column]), signal.speed.map(|speed| speed.of(batch)));
+        let has_varying_speed = speeds.as_deref().is_some_and(varies);
+        Self {
+            input: &batch.columns[signal.input],
+            samples,
+            scales,
+            times,
+            speeds,
+            has_varying_speed,
+            settings,
+            varying,
+        }
+    }
+
+    #[inline(always)]
+    fn time(&self, row: usize) -> Option<i64> {
+        if let Value::Word(time) = self.times?.value(row) { Some(time) } else { None }
+    }
+}
+
 pub struct Intake<T> {
     pub signal: Signal,
     pub designs: Designs<T>,
@@ -91,70 +143,69 @@ impl<T> Intake<T> {
         grow(&mut self.streaks, self.stretches.len(), (0, 0));
         grow(&mut self.piece_of_slot, self.stretches.len(), NONE);
 
-        let signal = &self.signal;
-        let (input, times) = (&batch.columns[signal.input], signal.time.map(|column| &batch.columns[column]));
-        let samples = if signal.is_array { Cow::default() } else { doubles(batch, signal.input) };
-        let (scales, speeds) = (signal.scale.of(batch), signal.speed.map(|speed| speed.of(batch)));
-        let (mut settings, varying) = match signal.constant_settings() {
-            Some(constants) => (constants, Vec::new()),
-            None => {
-                (vec![0.0; signal.settings.len()], signal.settings.iter().map(|(_, given)| given.of(batch)).collect())
-            }
-        };
-        let mut pieces = Vec::<Piece>::new();
+        let (columns, mut pieces) = (Columns::new(&self.signal, batch), Vec::<Piece>::new());
+        let (mut settings, samples) = (columns.settings.clone(), &columns.samples[..]);
+        let is_steady = !self.signal.is_array && columns.varying.is_empty() && !columns.has_varying_speed;
         for (row, &slot) in slots.iter().enumerate() {
-            settings.iter_mut().zip(&varying).for_each(|(setting, values)| *setting = values[row]);
-            let time = times.map(|times| times.value(row)).filter(|time| !time.is_null()).map(|time| time.word());
-            let place = &mut self.piece_of_slot[slot as usize];
-            let stretch = match pieces.get_mut(*place as usize) {
-                Some(piece) => &mut piece.stretch,
-                None => &mut self.stretches[slot as usize],
-            };
-            let is_fresh = stretch.settings.is_empty();
-            let is_changed = is_fresh || !varying.is_empty() && stretch.settings != settings;
-            let is_jump = !is_changed
-                && time.is_some_and(|time| !stretch.is_continued_at(time, signal.is_array, signal.tolerance));
-            let is_missing = signal.is_array && input.value(row).is_null();
-            if is_changed || is_jump || is_missing || *place == NONE {
-                let design = match self.designs.find(signal, &settings) {
-                    Ok(_) if is_missing => Err(Fault::new("bad sample", "the array of samples is null")),
-                    design => design,
-                };
-                let Ok(design) = design.map_err(|fault| context.reject(batch, row, fault)) else {
-                    stretch.settings.clear();
-                    continue;
-                };
-                context.note("signals restarted by a jump in time", is_jump.into());
-                context.note("signals restarted by a change of settings", (is_changed && !is_fresh).into());
-                let stretch =
-                    if is_changed || is_jump { stretch.successor(&settings) } else { std::mem::take(stretch) };
-                *place = pieces.len() as u32;
-                pieces.push(Piece { fresh: stretch.end(), stretch, design, rows: Vec::new(), ends: Vec::new(), slot });
-            }
-
-            let Piece { stretch, rows, ends, .. } = &mut pieces[*place as usize];
-            if let Some(time) =
-                time.filter(|&time| stretch.stamp.is_none_or(|(stamp, _)| signal.is_array || stamp != time))
+            // The usual lone sample needs none of the checks.
+            if is_steady
+                && let Some(Piece { stretch, rows, .. }) = pieces.get_mut(self.piece_of_slot[slot as usize] as usize)
+                && Stretch::is_good(samples[row])
+                && !stretch.settings.is_empty()
+                && columns.time(row).is_none_or(|time| stretch.goes_on_at(time, false, self.signal.tolerance))
             {
-                stretch.stamp = Some((time, stretch.end()));
-            }
-            speeds.iter().for_each(|speeds| stretch.set_speed(speeds[row]));
-            let bad = match signal.is_array {
-                true => stretch.extend(input.value(row).bytes(), scales[row]),
-                false => usize::from(!stretch.push(samples[row] * scales[row])),
-            };
-            rows.push(row as u32);
-            ends.extend(signal.is_array.then(|| stretch.end()));
-            if bad > 0 {
-                let which = if signal.is_array { format!("{bad} of its samples") } else { "the sample".into() };
-                context.reject(
-                    batch,
-                    row,
-                    Fault::new("bad sample", format_args!("{which} cannot be used: null, NaN or beyond 1e50")),
-                );
+                stretch.push(samples[row]);
+                rows.push(row as u32);
+            } else if let Err(fault) = self.take_row(&columns, (row, slot), &mut settings, &mut pieces, context) {
+                context.reject(batch, row, fault);
             }
         }
         pieces
+    }
+
+    #[inline(never)]
+    fn take_row(
+        &mut self,
+        columns: &Columns,
+        (row, slot): (usize, u32),
+        settings: &mut [f64],
+        pieces: &mut Vec<Piece>,
+        context: &mut Context,
+    ) -> Result<(), Fault> {
+        let (signal, place, time) = (&self.signal, &mut self.piece_of_slot[slot as usize], columns.time(row));
+        columns.varying.iter().for_each(|(index, values)| settings[*index] = values[row]);
+        let stretch =
+            pieces.get_mut(*place as usize).map_or(&mut self.stretches[slot as usize], |piece| &mut piece.stretch);
+        let (is_fresh, is_changed) = (stretch.settings.is_empty(), stretch.settings != settings);
+        let is_jump =
+            !is_changed && time.is_some_and(|time| !stretch.goes_on_at(time, signal.is_array, signal.tolerance));
+        if signal.is_array && columns.input.value(row).is_null() {
+            stretch.settings.clear();
+            return Err(Fault::new("bad sample", "the array of samples is null"));
+        }
+        if is_changed || is_jump || *place == NONE {
+            let design = self.designs.find(signal, settings).inspect_err(|_| stretch.settings.clear())?;
+            context.note("signals restarted by a jump in time", is_jump.into());
+            context.note("signals restarted by a change of settings", (is_changed && !is_fresh).into());
+            let stretch =
+                if is_changed || is_jump { stretch.successor(settings, time) } else { std::mem::take(stretch) };
+            *place = pieces.len() as u32;
+            pieces.push(Piece { fresh: stretch.end(), stretch, design, rows: Vec::new(), ends: Vec::new(), slot });
+        }
+
+        let Piece { stretch, rows, ends, .. } = &mut pieces[*place as usize];
+        columns.speeds.iter().for_each(|speeds| stretch.set_speed(speeds[row]));
+        rows.push(row as u32);
+        let which = if signal.is_array {
+            let bad = stretch.extend(columns.input.value(row).bytes(), columns.scales[row]);
+            ends.push(stretch.end());
+            (bad > 0).then(|| format!("{bad} of its samples"))
+        } else {
+            (!stretch.push(columns.samples[row])).then(|| "the sample".into())
+        };
+        which.map_or(Ok(()), |which| {
+            Err(Fault::new("bad sample", format_args!("{which} cannot be used: null, NaN or beyond 1e50")))
+        })
     }
 
     /// A key's last piece is the one that lasts.

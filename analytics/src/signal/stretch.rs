@@ -24,7 +24,7 @@ pub struct Stretch {
     /// Each speed, with the number of the sample from which it holds.
     pub speeds: Vec<(i64, f64)>,
     /// The last time that a row gave, with the number of that row's first sample.
-    pub stamp: Option<(i64, i64)>,
+    stamp: Option<(i64, i64)>,
 
     /// The rest is the operator's: a filter's memory and output, and how many frames have been taken.
     pub memory: Vec<[f64; 2]>,
@@ -40,8 +40,9 @@ impl Stretch {
     }
 
     /// The stretch that follows this one after a break.
-    pub fn successor(&self, settings: &[f64]) -> Self {
+    pub fn successor(&self, settings: &[f64], time: Option<i64>) -> Self {
         Self {
+            stamp: time.map(|time| (time, self.end())),
             settings: settings.to_vec(),
             rate: settings[0],
             origin: self.end(),
@@ -50,10 +51,15 @@ impl Stretch {
         }
     }
 
+    #[inline(always)]
+    pub fn is_good(sample: f64) -> bool {
+        sample.abs() < LARGEST_SAMPLE
+    }
+
     /// Whether it was good.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, sample: f64) -> bool {
-        let is_good = sample.abs() < LARGEST_SAMPLE;
+        let is_good = Self::is_good(sample);
         if is_good {
             self.last_good = sample
         } else {
@@ -83,10 +89,20 @@ impl Stretch {
         }
     }
 
-    /// Whether a row at `time` goes on from the rows before. A sample a row may repeat a stamp that is too coarse for it.
+    /// Whether a row at `time` goes on from the rows before. If so, its stamp is the one that the next is held to.
     #[inline]
-    pub fn is_continued_at(&self, time: i64, is_array: bool, tolerance: Option<i64>) -> bool {
-        let Some((stamp, number)) = self.stamp.filter(|&(stamp, _)| is_array || stamp != time) else { return true };
+    pub fn goes_on_at(&mut self, time: i64, is_array: bool, tolerance: Option<i64>) -> bool {
+        match self.stamp {
+            // A sample a row may repeat a stamp that is too coarse for it.
+            Some((stamp, _)) if stamp == time && !is_array => return true,
+            Some(last) if !self.fits(time, last, is_array, tolerance) => return false,
+            _ => self.stamp = Some((time, self.end())),
+        }
+        true
+    }
+
+    #[inline]
+    fn fits(&self, time: i64, (stamp, number): (i64, i64), is_array: bool, tolerance: Option<i64>) -> bool {
         let span = (self.end() - number) as f64 * SECOND as f64 / self.rate;
         let error = (time.saturating_sub(stamp) as f64 - span).abs();
         if let Some(tolerance) = tolerance {

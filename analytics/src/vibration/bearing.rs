@@ -20,6 +20,8 @@ const THRESHOLD: f64 = 4.5;
 const LEAST_TURNS: f64 = 10.0;
 /// A line that modulates the envelope by less is rounding, however quiet the floor is.
 const LEAST_FLOOR: f64 = 1e-3;
+/// The transform of a constant leaves less than this share of it in other bins.
+const ROUNDING: f64 = 1e-12;
 
 pub const ALGORITHM: Algorithm = Algorithm {
     name: "bearing",
@@ -83,6 +85,9 @@ fn design(settings: &Settings, constant_rpm: Option<f64>) -> Result<Analysis> {
         let turns = turning.rpm / 60.0 * seconds;
         let envelope = turning.by_angle(demodulator.envelope(frame.samples));
         let level = mean(&envelope);
+        if level <= ROUNDING * frame.samples[0].abs() {
+            return Err("frames skipped because the sensor gave nothing in `band`");
+        }
         fourier.transform(&envelope, level);
         let spectrum = OrderSpectrum::new(fourier.amplitudes(), turns, &orders, level)?;
 
@@ -126,11 +131,7 @@ impl<'a> OrderSpectrum<'a> {
             return Err("frames skipped because `band` is too narrow for the shaft's speed");
         }
         let reach = (HARMONICS as f64 * highest + Self::floor_reach(turns)) as usize + 2;
-        Ok(Self {
-            amplitudes: &amplitudes[..reach.min(amplitudes.len())],
-            turns,
-            least_floor: (level * LEAST_FLOOR).max(f64::MIN_POSITIVE),
-        })
+        Ok(Self { amplitudes: &amplitudes[..reach.min(amplitudes.len())], turns, least_floor: level * LEAST_FLOOR })
     }
 
     /// An order to either side, or enough bins for a steady median.

@@ -63,8 +63,7 @@ pub fn to_arrow(column: &Column, ty: &Type, rows: usize) -> Result<ArrayRef> {
         },
         (_, Type::Array(element)) => {
             let mut items = ColumnBuilder::new(element, rows);
-            let lengths = (0..rows)
-                .map(|row| array::items(element, column.value(row).bytes()).map(|item| items.push(&item)).count());
+            let lengths = (0..rows).map(|row| items.push_items(element, column.value(row).bytes()));
             let offsets = OffsetBuffer::try_from_lengths(lengths).map_err(Error::new)?;
             let field = Arc::new(arrow_schema::Field::new_list_field(data_type(element), true));
             let count = items.rows();

@@ -4,7 +4,7 @@ use arrow_buffer::{Buffer, ScalarBuffer};
 use millrace_kernels::keys::{KeyPart, KeyValues};
 use millrace_kernels::{Bits, NONE, compact};
 
-use super::{Type, Value};
+use super::{Type, Value, array};
 
 /// Which rows are not null; `None` if all are not.
 pub type Validity = Option<Arc<Bits>>;
@@ -202,6 +202,17 @@ impl ColumnBuilder {
         let data = self.data.as_mut().expect("a string was put in a column of words");
         data.extend_from_slice(bytes);
         self.words.push(data.len() as i64);
+    }
+
+    /// Pushes each item of an array, and gives how many there were.
+    pub fn push_items(&mut self, element: &Type, bytes: &[u8]) -> usize {
+        match element.is_word().then(|| array::words_and_flags(bytes)) {
+            Some((words, flags)) if !flags.contains(&0) => {
+                self.words.extend(words.iter().map(|&word| i64::from_le_bytes(word)));
+                words.len()
+            }
+            _ => array::items(element, bytes).map(|item| self.push(&item)).count(),
+        }
     }
 
     pub fn push_null(&mut self) {
