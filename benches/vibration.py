@@ -4,10 +4,7 @@ Prints Markdown. Exits 1 if an answer is wrong, 2 if a step could not run.
 """
 
 import argparse
-import os
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +13,7 @@ import pyarrow as pa
 
 from driver import millrace, report, scipy_chain
 from driver.paths import BENCHES, scratch
-from driver.process import BenchError, run
+from driver.process import BenchError, pin_to_one_core, run, seconds_of
 from driver.scipy_chain import RATE, Doubles
 
 OUTPUTS = {"bandpass": ["filtered"], "chain": ["frames", "diagnosis"]}
@@ -43,12 +40,6 @@ def write(samples: Doubles, block: int, path: Path) -> int:
     with pa.ipc.new_file(path, table.schema) as writer:
         writer.write_table(table, max_chunksize=max(len(samples), 65_536 // block))
     return len(table)
-
-
-def seconds_of(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def agrees(model: str, folder: Path, samples: Doubles) -> bool:
@@ -94,8 +85,7 @@ def main() -> int:
     try:
         if not args.no_build:
             millrace.build()
-        if hasattr(os, "sched_setaffinity"):
-            os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+        pin_to_one_core()
         samples = recording(args.channels, args.seconds)
         # Once glibc has freed a block this large it keeps smaller ones, which nearly doubles NumPy's speed.
         np.ones(HEAP_BYTES // 8)

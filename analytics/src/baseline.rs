@@ -8,7 +8,7 @@ use millrace_core::state::{Key, SlotTable, State, grow};
 use millrace_core::{Batch, Field, Plan, Registry, Result, Stream, Type, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::{double, with_fields};
+use crate::double;
 
 pub const ALGORITHM: Algorithm = Algorithm {
     name: "baseline",
@@ -20,6 +20,7 @@ pub const ALGORITHM: Algorithm = Algorithm {
         Parameter::optional("min_spread", Kind::Number),
     ],
     multiplies_rows: false,
+    takes_changes: false,
     build,
 };
 
@@ -30,7 +31,7 @@ struct Baseline {
     by: Vec<usize>,
     state: Vec<usize>,
     learn: u64,
-    /// The least standard deviation, as a share of the mean. A feature that never moved would else be endlessly far.
+    /// The least standard deviation, as a share of the mean.  A feature that hardly moved would else seem very far.
     min_spread: f64,
 }
 
@@ -48,7 +49,7 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
     let features = given.iter().map(|expr| expr.describe(&schema)).zip(columns).collect();
     let scored = plan.add(Baseline { features, by, state, learn, min_spread }, &[stream])?;
     let added = plan.fields(scored).split_off(plan.schema(stream).len());
-    with_fields(plan, scored, schema.len(), None, added)
+    plan.extended(scored, schema.len(), None, added)
 }
 
 const FIELDS: [(&str, Type); 3] = [("distance", Type::Double), ("furthest", Type::Text), ("deviation", Type::Double)];

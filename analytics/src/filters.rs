@@ -21,6 +21,7 @@ pub const ALGORITHMS: [Algorithm; 4] = [
         name: "butterworth",
         parameters: parameters!["type": Choice(PASSES), "cutoff": Expressions, "q": Expression, "order": Expression, "output": Text],
         multiplies_rows: false,
+        takes_changes: false,
         build: |plan, input, arguments, _| {
             filter(plan, input, arguments, "butterworth", |settings, pass| {
                 Ok(Filter::Sections(Prototype::butterworth(order(settings)?).sections(pass)))
@@ -33,18 +34,21 @@ pub const ALGORITHMS: [Algorithm; 4] = [
             "type": Choice(PASSES), "cutoff": Expressions, "q": Expression, "order": Expression, "ripple": Expression, "output": Text,
         ],
         multiplies_rows: false,
+        takes_changes: false,
         build: |plan, input, arguments, _| filter(plan, input, arguments, "chebyshev", chebyshev),
     },
     Algorithm {
         name: "fir",
         parameters: parameters!["type": Choice(PASSES), "cutoff": Expressions, "q": Expression, "taps": Expression, "output": Text],
         multiplies_rows: false,
+        takes_changes: false,
         build: |plan, input, arguments, _| filter(plan, input, arguments, "fir", fir),
     },
     Algorithm {
         name: "decimate",
         parameters: parameters!["factor": Expression],
         multiplies_rows: false,
+        takes_changes: false,
         build: decimate,
     },
 ];
@@ -102,7 +106,7 @@ fn filter(
         };
         make(settings, pass)
     };
-    signal.filtered(plan, name, arguments.text("output"), Arc::new(design))
+    signal.filtered(plan, name, arguments, Arc::new(design))
 }
 
 fn decimate(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) -> Result<Stream> {
@@ -115,8 +119,11 @@ fn decimate(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry)
         Ok(Filter::Taps { taps: design::taps(Pass::Low(0.5 / step as f64), DECIMATION_TAPS * step + 1), step })
     };
     let stream =
-        Signal::new(plan, input, arguments, &["factor"])?.filtered(plan, "decimate", None, Arc::new(design))?;
+        Signal::new(plan, input, arguments, &["factor"])?.filtered(plan, "decimate", arguments, Arc::new(design))?;
     let rate = arguments.expr("rate").cloned().map_or_else(|| plan.field(input, "rate"), Ok)?;
     let (lowered, width) = (rate.arithmetic(Arithmetic::Divide, factor.clone())?, plan.schema(stream).len());
-    crate::with_fields(plan, stream, width, None, vec![("rate".into(), lowered)])
+    let known = lowered.constant()?;
+    let stream = plan.extended(stream, width, None, vec![("rate".into(), lowered)])?;
+    known.iter().for_each(|rate| plan.declare_sample_rate(stream, rate.double()));
+    Ok(stream)
 }

@@ -35,23 +35,6 @@ fn double(name: &str, expr: &Expr) -> Result<Expr> {
     expr.clone().to(&Type::Double)
 }
 
-/// The first `width` fields of `stream`, less `dropped`, and then `added`, each of which hides a field of its name.
-fn with_fields(
-    plan: &mut Plan,
-    stream: Stream,
-    width: usize,
-    dropped: Option<usize>,
-    added: Vec<(String, Expr)>,
-) -> Result<Stream> {
-    let is_kept = |(column, (name, _)): &(usize, (String, Expr))| {
-        Some(*column) != dropped && added.iter().all(|(other, _)| other != name)
-    };
-    let mut fields: Vec<_> =
-        plan.fields(stream).into_iter().take(width).enumerate().filter(is_kept).map(|(_, field)| field).collect();
-    fields.extend(added);
-    plan.project(stream, fields)
-}
-
 /// Carries a value through an algorithm, as a last field. No column moves, so a field of its name gets another.
 fn with_last(plan: &mut Plan, stream: Stream, last: Option<(String, Expr)>) -> Result<Stream> {
     let Some((name, expr)) = last else { return Ok(stream) };

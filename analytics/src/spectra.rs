@@ -17,6 +17,7 @@ pub const ALGORITHMS: [Algorithm; 3] = [
         name: "frame",
         parameters: parameters!["size": Expression, "hop": Expression, "window": Choice(&Taper::NAMES), "shape": Number],
         multiplies_rows: true,
+        takes_changes: false,
         build: frame,
     },
     Algorithm {
@@ -26,6 +27,7 @@ pub const ALGORITHMS: [Algorithm; 3] = [
             "speed": Expression, "min_speed": Expression, "peaks": Count, "bands": Expressions,
         ],
         multiplies_rows: true,
+        takes_changes: false,
         build: |plan, input, arguments, _| spectrum(plan, input, arguments, false),
     },
     Algorithm {
@@ -35,6 +37,7 @@ pub const ALGORITHMS: [Algorithm; 3] = [
             "speed": Expression, "min_speed": Expression, "peaks": Count, "bands": Expressions, "band": Expressions,
         ],
         multiplies_rows: true,
+        takes_changes: false,
         build: |plan, input, arguments, _| spectrum(plan, input, arguments, true),
     },
 ];

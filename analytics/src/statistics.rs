@@ -8,7 +8,7 @@ use millrace_core::plan::Removal;
 use millrace_core::registry::{Algorithm, Arguments, Kind, Parameter};
 use millrace_core::{Expr, Plan, Registry, Result, Stream};
 
-use crate::{double, with_fields};
+use crate::double;
 
 const BY: Parameter = Parameter::optional("by", Kind::Expressions);
 const LENGTH: Parameter = Parameter::optional("windowLength", Kind::Count);
@@ -18,6 +18,7 @@ pub const ALGORITHMS: [Algorithm; 2] = [
         name: "Summary",
         parameters: &[Parameter::required("input", Kind::Expression), BY, LENGTH],
         multiplies_rows: false,
+        takes_changes: false,
         build: summary,
     },
     Algorithm {
@@ -29,6 +30,7 @@ pub const ALGORITHMS: [Algorithm; 2] = [
             LENGTH,
         ],
         multiplies_rows: false,
+        takes_changes: false,
         build: correlation,
     },
 ];
@@ -92,11 +94,11 @@ fn summary(plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Reg
         ("stderr", std.arithmetic(Divide, registry.call("sqrt", vec![n])?)?),
         ("cv", Expr::case(vec![(mean.compare(Comparison::NotEqual, 0.0.into())?, cv)], Expr::null())?),
     ];
-    with_fields(plan, stream, plan.schema(input).len(), None, fields.map(|(name, expr)| (name.into(), expr)).into())
+    plan.extended(stream, plan.schema(input).len(), None, fields.map(|(name, expr)| (name.into(), expr)).into())
 }
 
 fn correlation(plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Registry) -> Result<Stream> {
     let pair = [number(arguments, "x")?, number(arguments, "y")?];
     let (stream, [correlation]) = aggregated(plan, input, arguments, registry, [("correl", &pair)])?;
-    with_fields(plan, stream, plan.schema(input).len(), None, vec![("cor".into(), correlation)])
+    plan.extended(stream, plan.schema(input).len(), None, vec![("cor".into(), correlation)])
 }

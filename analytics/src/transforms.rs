@@ -34,24 +34,28 @@ pub const ALGORITHMS: [Algorithm; 4] = [
             "size": Expression, "hop": Expression, "window": Choice(&Taper::NAMES), "shape": Number, "padded_size": Expression,
         ],
         multiplies_rows: true,
+        takes_changes: false,
         build: stft,
     },
     Algorithm {
         name: "cepstrum",
         parameters: parameters!["size": Expression, "hop": Expression, "window": Choice(&Taper::NAMES), "shape": Number, "complex": Bool],
         multiplies_rows: true,
+        takes_changes: false,
         build: cepstrum,
     },
     Algorithm {
         name: "STFT",
         parameters: esp_parameters!["fftLength": Count, "binsInSchema": Count],
         multiplies_rows: true,
+        takes_changes: false,
         build: esp_stft,
     },
     Algorithm {
         name: "Cepstrum",
         parameters: esp_parameters!["complexCepstrum": Bool],
         multiplies_rows: true,
+        takes_changes: false,
         build: esp_cepstrum,
     },
 ];
@@ -176,7 +180,7 @@ fn esp_rows(
     let numbered = plan.add(Number { name: "key".into(), ..Number::default() }, &[stream])?;
     let width = plan.schema(stream).len();
     let added = plan.fields(numbered).split_off(width);
-    crate::with_fields(plan, numbered, width, None, added)
+    plan.extended(numbered, width, None, added)
 }
 
 fn esp_stft(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) -> Result<Stream> {

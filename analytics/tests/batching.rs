@@ -1,38 +1,14 @@
 //! However rows are cut into batches, and with a save and restore between them, every algorithm gives the same rows.
 
-use std::sync::{Arc, Mutex};
+#[path = "../../tests/support/replay.rs"]
+mod replay;
 
 use fastrand::Rng;
-use millrace_core::data::{Step, Steps, array};
-use millrace_core::io::{Origin, Sink};
-use millrace_core::runtime::{Arrival, Horizon, Output, Round};
-use millrace_core::{Batch, Column, Engine, Expr, Plan, Registry, Result, Schema, Stream, Type, Value};
-
-type Row = Vec<Value<'static>>;
+use millrace_core::data::array;
+use millrace_core::{Expr, Plan, Registry, Schema, Stream, Type, Value};
+use replay::{Event, Row, run};
 
 const RATE: f64 = 1000.0;
-
-struct Collector(Arc<Mutex<Vec<Row>>>);
-
-impl Sink for Collector {
-    fn write(&mut self, batches: &[Batch]) -> Result<()> {
-        let batch = &batches[0];
-        let row = |row: usize| {
-            batch
-                .columns
-                .iter()
-                .map(|column| column.value(row).into_owned())
-                .chain([batch.steps.sequences[row].into()])
-                .collect()
-        };
-        self.0.lock().unwrap().extend((0..batch.len()).map(row));
-        Ok(())
-    }
-
-    fn close(&mut self) -> Result<()> {
-        Ok(())
-    }
-}
 
 fn schema(is_array: bool) -> Schema {
     let signal = if is_array { Type::array_of(Type::Double) } else { Type::Double };
@@ -108,55 +84,16 @@ fn plan(rng: &mut Rng, choice: usize, is_array: bool) -> (Plan, Stream) {
     (plan, output)
 }
 
-/// The rows, and the position and reason of each reject. The engine is replaced by a restored one between some batches.
-fn run((plan, output): &(Plan, Stream), rows: &[Row], mut cut: impl FnMut() -> usize) -> (Vec<Row>, Vec<String>) {
-    let (collected, input) = (Arc::<Mutex<Vec<Row>>>::default(), plan.inputs[0].stream);
-    let start = || {
-        Engine::new(
-            plan,
-            vec![Output { streams: vec![*output], sink: Box::new(Collector(collected.clone())) }],
-            &[],
-            Default::default(),
-        )
-        .unwrap()
-    };
-    let (mut engine, mut done, mut rejects) = (start(), 0, Vec::new());
-    while done < rows.len() {
-        let part = &rows[done..rows.len().min(done + cut())];
-        let column =
-            |(index, ty): (usize, &Type)| Column::from_values(ty, part.iter().map(|row| row[index].borrowed()));
-        let sequences = (done..done + part.len()).map(|row| Step::sequence_of(row as i64 + 1, false)).collect();
-        let batch = Batch::new(
-            plan.schema(input).types().enumerate().map(column).collect(),
-            Vec::new(),
-            Steps::new(vec![0; part.len()], sequences),
-        );
-        let arrival = Arrival {
-            input,
-            positions: batch.steps.sequences.clone(),
-            batch,
-            origin: Origin { name: "test".into(), unit: "row" },
-        };
-        let round = Round { arrivals: vec![arrival], horizon: Some(Horizon::default()), ..Round::default() };
-        rejects.extend(engine.run(round).unwrap().iter().map(ToString::to_string));
-        done += part.len();
-        if done % 29 == 0 {
-            let saved = engine.save().unwrap();
-            engine = start();
-            engine.restore(&saved).unwrap();
-        }
-    }
-    (std::mem::take(&mut *collected.lock().unwrap()), rejects)
-}
-
 #[test]
 fn batches_and_restarts_change_nothing() {
     let mut produced = [0; 9];
     for seed in 0..90 {
         let (mut rng, choice, is_array) = (Rng::with_seed(seed as u64), seed % 9, seed % 2 == 0);
-        let (plan, rows) = (plan(&mut rng, choice, is_array), rows(&mut rng, is_array));
-        let (whole, longest) = (run(&plan, &rows, || rows.len()), [1, 5, 100][rng.usize(..3)]);
-        assert!(whole == run(&plan, &rows, || rng.usize(1..=longest)), "seed {seed}");
+        let (plan, output) = plan(&mut rng, choice, is_array);
+        let rows: Vec<Event> =
+            rows(&mut rng, is_array).into_iter().map(|row| Event { input: 0, time: 0, row }).collect();
+        let (whole, longest) = (run(&plan, output, &rows, || rows.len()), [1, 5, 100][rng.usize(..3)]);
+        assert!(whole == run(&plan, output, &rows, || rng.usize(1..=longest)), "seed {seed}");
         produced[choice] += whole.0.len();
     }
     assert!(produced.iter().all(|&rows| rows > 50), "{produced:?}");

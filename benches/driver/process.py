@@ -1,9 +1,11 @@
 """Running other programs, and progress messages."""
 
+import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Container
+import time
+from collections.abc import Callable, Container
 from pathlib import Path
 
 Argument = str | int | float | Path
@@ -28,3 +30,14 @@ def run(*command: Argument, statuses: Container[int] = (0,)) -> subprocess.Compl
     if done.returncode not in statuses:
         raise BenchError(f"status {done.returncode} from {shlex.join(words)}\n{done.stdout}{done.stderr}".rstrip())
     return done
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def pin_to_one_core() -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])

@@ -35,6 +35,7 @@ pub fn registry() -> core::Registry {
     let mut registry = core::Registry::default();
     connect::register(&mut registry);
     millrace_analytics::register(&mut registry);
+    millrace_geo::register(&mut registry);
     registry
 }
 

@@ -8,6 +8,7 @@ mod json;
 mod lines;
 mod names;
 mod output;
+mod places;
 mod plot;
 mod samples;
 mod table;
@@ -47,9 +48,19 @@ pub fn register(registry: &mut Registry) {
             write: Some(columnar::write_parquet),
         },
         Format { name: "wav", suffixes: &["wav", "wave", "rf64"], read: samples::wav::read, write: None },
+        Format { name: "geojson", suffixes: &["geojson"], read: places::geojson::read, write: None },
+        Format { name: "kml", suffixes: &["kml", "kmz"], read: places::kml::read, write: None },
+        Format { name: "gpx", suffixes: &["gpx"], read: places::gpx::read, write: None },
+        Format { name: "nmea", suffixes: &["nmea", "nma"], read: places::nmea::read, write: None },
     ];
     formats.into_iter().for_each(|format| registry.add_format(format));
-    let connectors =
-        [file::CONNECTOR, fs::CONNECTOR, plot::CONNECTOR, samples::capture::CONNECTOR, samples::simulator::CONNECTOR];
+    let connectors = [
+        file::CONNECTOR,
+        fs::CONNECTOR,
+        plot::CONNECTOR,
+        plot::map::CONNECTOR,
+        samples::capture::CONNECTOR,
+        samples::simulator::CONNECTOR,
+    ];
     connectors.into_iter().for_each(|connector| registry.add_connector(connector));
 }

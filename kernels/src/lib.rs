@@ -7,6 +7,7 @@ pub mod biquad;
 mod bits;
 pub mod compact;
 pub mod compare;
+pub mod edges;
 pub mod fourier;
 pub mod keys;
 pub mod map;

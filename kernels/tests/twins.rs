@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fastrand::Rng;
 use millrace_kernels::compare::{self, Comparison};
 use millrace_kernels::keys::{self, KeyPart, KeyTable, KeyValues};
-use millrace_kernels::{Bits, ExactSum, NONE, Operand, biquad, compact, fourier, map, reduce, scan, signal};
+use millrace_kernels::{Bits, ExactSum, NONE, Operand, biquad, compact, edges, fourier, map, reduce, scan, signal};
 
 fn for_each_length(check: impl Fn(&mut Rng, usize)) {
     for len in (0..200).chain([1023, 4096]) {
@@ -239,5 +239,42 @@ fn unpacking_gives_the_transform_of_the_real_samples() {
         for (bin, actual) in (half / 3..).zip(bins) {
             assert!(actual.iter().zip(transform(&real, bin)).all(|(a, b)| (a - b).abs() < 1e-10));
         }
+    }
+}
+
+#[test]
+fn edge_tests_agree_with_one_edge_at_a_time() {
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let corners: Vec<[f64; 2]> = (0..rng.usize(3..40)).map(|_| [rng.f64(), rng.f64()]).collect();
+        let ring: Vec<[[f64; 2]; 2]> =
+            (0..corners.len()).map(|at| [corners[at], corners[(at + 1) % corners.len()]]).collect();
+        let block = |ring: &[[[f64; 2]; 2]]| {
+            std::array::from_fn(|part| {
+                std::array::from_fn(|lane| ring.get(lane).map_or(f64::NAN, |edge| edge[part / 2][part % 2]))
+            })
+        };
+        let (blocks, [x, y]): (Vec<edges::EdgeBlock>, _) =
+            (ring.chunks(edges::LANES).map(block).collect(), [rng.f64(), rng.f64()]);
+
+        let angle = |[[ax, ay], [bx, by]]: &[[f64; 2]; 2]| {
+            ((ax - x) * (by - y) - (ay - y) * (bx - x)).atan2((ax - x) * (bx - x) + (ay - y) * (by - y))
+        };
+        let turns = ring.iter().map(angle).sum::<f64>() / std::f64::consts::TAU;
+        assert_eq!(edges::winding(&blocks, [x, y]), Some(turns.round() as i32));
+        assert_eq!(edges::winding(&blocks, corners[0]), None);
+
+        let gap = |[[ax, ay], [bx, by]]: &[[f64; 2]; 2]| {
+            let along =
+                (((x - ax) * (bx - ax) + (y - ay) * (by - ay)) / (bx - ax).hypot(by - ay).powi(2)).clamp(0.0, 1.0);
+            (ax + along * (bx - ax) - x).hypot(ay + along * (by - ay) - y)
+        };
+        let (least, found) = (
+            ring.iter().map(gap).fold(f64::MAX, f64::min),
+            edges::nearest(&blocks, [x, y], [1.0; 2], f64::MAX).unwrap(),
+        );
+        assert!(
+            (found.squared_distance.sqrt() - least).abs() < 1e-12 && (gap(&ring[found.edge]) - least).abs() < 1e-12
+        );
     }
 }

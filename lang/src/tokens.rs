@@ -97,6 +97,14 @@ impl<'a> Filler<'a> {
         Ok(filled + text)
     }
 
+    /// A file that is named on the command line is looked for in the current folder first, and not in the model's.
+    pub fn fill_path(&self, text: &str) -> Result<String> {
+        let is_set = leading_token(text).is_some_and(|name| self.tokens.set.contains_key(name));
+        let path = self.fill(text)?;
+        let here = std::path::absolute(&path).ok().filter(|here| is_set && here.is_file());
+        Ok(here.map_or(path, |here| here.to_string_lossy().into_owned()))
+    }
+
     /// Fails if `text`, as the model wrote it, has a token with no value.
     pub fn check_fillable(&self, text: &str) -> Result<()> {
         let mut rest = text;

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use millrace_core::data::array;
 use millrace_core::plan::{Changes, Demand, Shape, Spec};
+use millrace_core::registry::Arguments;
 use millrace_core::runtime::{Context, Operator};
 use millrace_core::state::State;
-use millrace_core::{Batch, Column, Field, Plan, Result, Stream};
+use millrace_core::text::SECOND;
+use millrace_core::{Batch, Column, Field, Plan, Result, Stream, Type, Value};
 use millrace_kernels::biquad::{self, Channel, Section};
 use millrace_kernels::signal::correlate;
 use millrace_kernels::{Bits, compact};
@@ -44,7 +46,7 @@ impl Signal {
         self,
         plan: &mut Plan,
         kind: &'static str,
-        output: Option<&str>,
+        arguments: &Arguments,
         design: Design<Filter>,
     ) -> Result<Stream> {
         self.check(&design)?;
@@ -53,6 +55,8 @@ impl Signal {
         let mut fields = plan.fields(stream);
         let (_, filtered) = fields.pop().expect("the result is the last field");
         fields.truncate(width);
+        let output =
+            arguments.text("output").or(arguments.outputs.iter().map(|name| &**name).find(|name| *name == "filtered"));
         let name = output.or(field.map(|field| &*fields[field].0)).unwrap_or("filtered").to_owned();
         match fields.iter_mut().find(|(other, _)| *other == name) {
             Some((_, replaced)) => *replaced = filtered,
@@ -121,6 +125,27 @@ impl Filtering {
         biquad::filter(&mut channels);
     }
 
+    /// Decimation can drop the first samples of an array, and a row's time is that of the first that is left.
+    fn move_times(&self, pieces: &[Piece], batch: &mut Batch) {
+        let step = |piece: &Piece| self.intake.designs.made[piece.design].step();
+        let Some(column) = self.intake.signal.time.filter(|_| self.intake.signal.is_array) else { return };
+        if pieces.iter().all(|piece| step(piece) == 1) {
+            return;
+        }
+        let mut delays = vec![0; batch.len()];
+        for piece in pieces {
+            for (index, &row) in piece.rows.iter().enumerate() {
+                let dropped = (piece.stretch.origin - piece.samples_of(index).start).rem_euclid(step(piece));
+                delays[row as usize] = (dropped as f64 * SECOND as f64 / piece.stretch.rate).round() as i64;
+            }
+        }
+        let moved = |(row, delay): (usize, &i64)| match batch.columns[column].value(row) {
+            Value::Word(time) => Value::Word(time.saturating_add(*delay)),
+            _ => Value::Null,
+        };
+        batch.columns[column] = Column::from_values(&Type::Timestamp, delays.iter().enumerate().map(moved));
+    }
+
     /// The output of each row that has any, and which rows those are.
     fn column(&self, pieces: &mut [Piece], rows: usize) -> (Column, Bits) {
         let is_array = self.intake.signal.is_array;
@@ -141,7 +166,7 @@ impl Filtering {
                     let Range { start, end } = piece.samples_of(index);
                     arrays[row as usize] =
                         &piece.stretch.filtered[outputs_before(start) - earlier..outputs_before(end) - earlier];
-                    is_kept[row as usize] = true;
+                    is_kept[row as usize] = step == 1 || !arrays[row as usize].is_empty();
                 }
             } else {
                 let kept =
@@ -163,9 +188,10 @@ impl Filtering {
 }
 
 impl Operator for Filtering {
-    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
+    fn process(&mut self, mut batch: Batch, context: &mut Context) -> Result<()> {
         let mut pieces = self.intake.take(&batch, context);
         self.run(&mut pieces);
+        self.move_times(&pieces, &mut batch);
 
         let (filtered, kept) = self.column(&mut pieces, batch.len());
         for Piece { stretch, design, .. } in &mut pieces {

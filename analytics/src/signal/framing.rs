@@ -17,6 +17,8 @@ use crate::dsp::Turning;
 const OUTPUT_BYTES: usize = 1 << 20;
 /// What transforms and their buffers take, for each sample of a frame.
 const DESIGN_BYTES: usize = 64;
+/// Past this, other transforms are let go before one more is built.
+const MOST_DESIGN_BYTES: usize = 128 << 20;
 
 pub struct Frame<'a> {
     pub samples: &'a [f64],
@@ -105,7 +107,8 @@ pub struct Analysis {
     pub size: usize,
     pub hop: usize,
     pub sections: Vec<Section>,
-    pub analyse: Analyse,
+    /// `None` while no frame needs it, since its transforms are large.
+    pub analyse: Option<Analyse>,
 }
 
 impl Analysis {
@@ -113,7 +116,7 @@ impl Analysis {
         (size, hop): (usize, usize),
         analyse: impl FnMut(&Frame, &mut Rows) -> Result<(), Skipped> + Send + 'static,
     ) -> Self {
-        Self { size, hop, sections: Vec::new(), analyse: Box::new(analyse) }
+        Self { size, hop, sections: Vec::new(), analyse: Some(Box::new(analyse)) }
     }
 }
 
@@ -151,7 +154,7 @@ impl Signal {
         let stream = plan.add(Framed { kind, signal: self, fields, design }, &[input])?;
         let mut added = plan.fields(stream).split_off(plan.schema(input).len());
         added.retain(|(name, _)| time.is_some() || name != "start_time");
-        crate::with_fields(plan, stream, width, field, added)
+        plan.extended(stream, width, field, added)
     }
 }
 
@@ -171,8 +174,15 @@ impl Spec for Framed {
     fn build(&self, inputs: &[&Shape], wanted: &Demand) -> Box<dyn Operator> {
         let (passed, own) = wanted.columns.split_at(inputs[0].schema.len());
         let unwanted = self.fields.names().zip(own).filter(|(_, wanted)| !**wanted).map(|(name, _)| name.into());
+        let design = self.design.clone();
+        let outline = move |settings: &Settings| Ok(Analysis { analyse: None, ..design(settings)? });
         Box::new(Framing {
-            intake: Intake::new(&self.signal, &inputs[0].schema, Designs::new(self.design.clone(), unwanted.collect())),
+            intake: Intake::new(
+                &self.signal,
+                &inputs[0].schema,
+                Designs::new(std::sync::Arc::new(outline), unwanted.collect()),
+            ),
+            design: self.design.clone(),
             passed: passed.to_vec(),
             types: self.fields.types().zip(own).map(|(ty, wanted)| wanted.then(|| ty.clone())).collect(),
         })
@@ -185,6 +195,7 @@ impl Spec for Framed {
 
 struct Framing {
     intake: Intake<Analysis>,
+    design: Design<Analysis>,
     /// Which of the input's columns are read, and the type of each added one that is.
     passed: Vec<bool>,
     types: Vec<Option<Type>>,
@@ -195,7 +206,7 @@ struct Due {
     row: u32,
     piece: usize,
     frames: std::ops::Range<i64>,
-    /// The number of the row's first sample.
+    /// The number of the sample whose time the row gives.
     stamped: i64,
 }
 
@@ -211,6 +222,21 @@ impl Framing {
             .columns
             .extend(rows.builders.into_iter().map(|builder| builder.map(ColumnBuilder::finish).unwrap_or_default()));
         context.emit(output)
+    }
+
+    fn design_bytes(&self) -> usize {
+        let built = self.intake.designs.made.iter().filter(|analysis| analysis.analyse.is_some());
+        built.map(|analysis| analysis.size * DESIGN_BYTES).sum()
+    }
+
+    fn complete_design(&mut self, place: usize, context: &Context) -> Result<()> {
+        if self.intake.designs.made[place].analyse.is_none() {
+            if self.design_bytes() > MOST_DESIGN_BYTES.min(context.limits().memory / 4) {
+                self.intake.designs.made.iter_mut().for_each(|analysis| analysis.analyse = None);
+            }
+            self.intake.designs.remake(place, &self.intake.signal, &self.design)?;
+        }
+        Ok(())
     }
 
     fn filter(&self, pieces: &mut [Piece]) {
@@ -243,7 +269,12 @@ impl Framing {
                 let numbers = piece.samples_of(bringer);
                 let frames = piece.stretch.frames..(numbers.end - first_end) / hop as i64 + 1;
                 piece.stretch.frames = frames.end;
-                dues.push(Due { row: piece.rows[bringer], piece: index, frames, stamped: numbers.start });
+                dues.push(Due {
+                    row: piece.rows[bringer],
+                    piece: index,
+                    frames,
+                    stamped: piece.stretch.stamped(numbers.start),
+                });
             }
         }
         dues.sort_by_key(|due| due.row);
@@ -261,6 +292,7 @@ impl Operator for Framing {
                 self.emit(std::mem::replace(&mut rows, self.rows()), &batch, context)?;
             }
             let Piece { stretch, design, slot, .. } = &pieces[piece];
+            self.complete_design(*design, context)?;
             let streak = std::cell::Cell::from_mut(&mut self.intake.streaks[*slot as usize]);
             let time = self.intake.signal.time.map_or(Value::Null, |time| batch.columns[time].value(row as usize));
             let (analysis, rate) = (&mut self.intake.designs.made[*design], stretch.rate);
@@ -274,7 +306,7 @@ impl Operator for Framing {
                 (rows.lead, rows.cause) = ([start.into(), start_time.into()], row);
                 let outcome = match next_bad {
                     Some(&bad) if bad < start + analysis.size as i64 => Err("frames skipped for a bad sample"),
-                    _ => (analysis.analyse)(&frame, &mut rows),
+                    _ => analysis.analyse.as_mut().expect("it was completed")(&frame, &mut rows),
                 };
                 outcome.unwrap_or_else(|skipped| context.note(skipped, 1));
                 context.check_memory(rows.bytes)?;
@@ -292,8 +324,7 @@ impl Operator for Framing {
     }
 
     fn state_bytes(&self) -> usize {
-        self.intake.bytes()
-            + self.intake.designs.made.iter().map(|analysis| analysis.size * DESIGN_BYTES).sum::<usize>()
+        self.intake.bytes() + self.design_bytes()
     }
 
     fn drop_partition(&mut self, partition: &[u8]) {

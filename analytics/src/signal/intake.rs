@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use millrace_core::runtime::Context;
 use millrace_core::state::{Key, SlotTable, State, grow};
 use millrace_core::{Batch, Column, Fault, Schema, Value};
-use millrace_kernels::{NONE, map};
+use millrace_kernels::NONE;
 
 use super::settings::Designs;
 use super::stretch::Stretch;
@@ -44,23 +44,11 @@ impl Piece {
     }
 }
 
-/// A null is NaN.
-fn doubles(batch: &Batch, column: usize) -> Cow<'_, [f64]> {
-    let (column, rows) = (&batch.columns[column], batch.len());
-    match (column.words(rows), column.validity(rows)) {
-        (Cow::Borrowed(words), None) => Cow::Borrowed(bytemuck::cast_slice(words)),
-        (words, valid) => {
-            let is_valid = |row: i64| valid.as_ref().is_some_and(|valid| valid.get(row as usize));
-            map::counted(&words, |row, word| if is_valid(row) { f64::from_bits(word as u64) } else { f64::NAN }).into()
-        }
-    }
-}
-
 impl Given {
     fn of(self, batch: &Batch) -> Cow<'_, [f64]> {
         match self {
             Self::Constant(value) => vec![value; batch.len()].into(),
-            Self::Column(column) => doubles(batch, column),
+            Self::Column(column) => batch.columns[column].doubles(batch.len()),
         }
     }
 }
@@ -90,9 +78,14 @@ impl<'a> Columns<'a> {
         }
         let (samples, scales) = match signal.scale {
             scale if signal.is_array => (Cow::default(), scale.of(batch)),
-            Given::Constant(1.0) => (doubles(batch, signal.input), Cow::default()),
+            Given::Constant(1.0) => (batch.columns[signal.input].doubles(batch.len()), Cow::default()),
             scale => (
-                doubles(batch, signal.input).iter().zip(&*scale.of(batch)).map(|(a, b)| a * b).collect(),
+                batch.columns[signal.input]
+                    .doubles(batch.len())
+                    .iter()
+                    .zip(&*scale.of(batch))
+                    .map(|(a, b)| a * b)
+                    .collect(),
                 Cow::default(),
             ),
         };
@@ -210,7 +203,8 @@ impl<T> Intake<T> {
 
     /// A key's last piece is the one that lasts.
     pub fn keep(&mut self, pieces: Vec<Piece>) {
-        for Piece { stretch, slot, .. } in pieces {
+        for Piece { mut stretch, slot, .. } in pieces {
+            stretch.forget_repeats();
             self.piece_of_slot[slot as usize] = NONE;
             self.stretches[slot as usize] = stretch;
         }

@@ -72,35 +72,16 @@ impl Signal {
         let mut signal = Self::counted(plan, stream, arguments)?;
         signal.settings = vec![("rate", signal.given(plan, "rate", &rate)?)];
         if let Given::Constant(rate) = signal.settings[0].1 {
-            plan.assume_sample_rate(stream, rate);
+            plan.assume_sample_rate(stream, rate)?;
         }
         for &name in settings {
-            let exprs = match arguments.exprs(name) {
-                [pair] if pair.ty.element().is_some() => {
-                    vec![pair.clone().index(0.into())?, pair.clone().index(1.into())?]
-                }
-                exprs => exprs.to_vec(),
-            };
-            signal.set(plan, name, &exprs)?;
+            signal.set(plan, name, arguments.exprs(name))?;
         }
         signal.scale = arguments.expr("scale").map_or(Ok(signal.scale), |scale| signal.given(plan, "scale", scale))?;
         signal.speed = arguments.expr("speed").map(|speed| signal.given(plan, "speed", speed)).transpose()?;
 
-        let stamps: Vec<Expr> =
-            plan.fields(stream).into_iter().map(|(_, expr)| expr).filter(|expr| expr.ty.is_time()).collect();
-        let time = match (arguments.expr("time"), &stamps[..]) {
-            (Some(time), _) | (None, [time]) => time.clone(),
-            (None, []) => plan.time_field(stream).unwrap_or_else(Expr::null),
-            (None, _) => {
-                bail!("the stream has several timestamps; name that of the samples with time=FIELD, or give time=null")
-            }
-        };
-        if time.ty.is_time() || time.ty.is_number() {
-            signal.time =
-                Some(signal.place(plan, time.convert(&Type::Timestamp, millrace_core::expr::Conversion::Java)?)?);
-        } else if time.ty != Type::Null {
-            bail!("`time` must be a timestamp or epoch milliseconds, but this is of type {}", time.ty);
-        }
+        signal.time =
+            plan.own_time(stream, arguments.expr("time"))?.map(|time| signal.place(plan, time)).transpose()?;
         Ok(Self { tolerance: arguments.whole("tolerance"), ..signal })
     }
 
@@ -135,6 +116,9 @@ impl Signal {
     }
 
     fn given(&mut self, plan: &mut Plan, name: &str, expr: &Expr) -> Result<Given> {
+        if expr.ty.element().is_some() {
+            bail!("`{name}` cannot be an array field; list its items, as in [edges[0], edges[1]]");
+        }
         let expr = double(name, expr)?;
         Ok(match expr.constant()? {
             Some(value) if value.is_null() || !value.double().is_finite() => bail!("`{name}` must be a finite number"),

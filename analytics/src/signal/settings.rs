@@ -83,7 +83,8 @@ impl<'a> Settings<'a> {
             _ => bail!("`band` must be [LOW, HIGH], in hertz"),
         };
         if high > self.rate / 2.0 {
-            bail!("`band` reaches {high} Hz, which is above the Nyquist frequency, {} Hz", self.rate / 2.0);
+            let whose = if self.list("band").is_empty() { "the default `band`" } else { "`band`" };
+            bail!("{whose} reaches {high} Hz, which is above the Nyquist frequency, {} Hz", self.rate / 2.0);
         }
         let bin = |hertz: f64| hertz * size as f64 / self.rate;
         let bins = (bin(low).ceil() as usize).max(1)..=bin(high) as usize;
@@ -99,12 +100,14 @@ pub(super) struct Designs<T> {
     design: Design<T>,
     unwanted: Vec<String>,
     places: HashMap<Vec<u64>, Result<usize, Fault>>,
+    /// What each of `made` was made from.
+    values: Vec<Vec<f64>>,
     pub made: Vec<T>,
 }
 
 impl<T> Designs<T> {
     pub fn new(design: Design<T>, unwanted: Vec<String>) -> Self {
-        Self { design, unwanted, places: HashMap::new(), made: Vec::new() }
+        Self { design, unwanted, places: HashMap::new(), values: Vec::new(), made: Vec::new() }
     }
 
     /// Its place in [`made`](Self::made).
@@ -115,9 +118,15 @@ impl<T> Designs<T> {
         let made = Settings::new(signal, values, &self.unwanted).and_then(|settings| (self.design)(&settings));
         let place = made.map_err(|error| Fault::new("bad setting", error)).map(|made| {
             self.made.push(made);
+            self.values.push(values.to_vec());
             self.made.len() - 1
         });
         self.places.entry(bytemuck::cast_slice(values).to_vec()).or_insert(place).clone()
+    }
+
+    pub fn remake(&mut self, place: usize, signal: &Signal, design: &Design<T>) -> Result<()> {
+        self.made[place] = design(&Settings::new(signal, &self.values[place], &self.unwanted)?)?;
+        Ok(())
     }
 
     /// Call it between batches. Most designs are stale once they far outnumber the keys.
@@ -125,6 +134,7 @@ impl<T> Designs<T> {
         if self.places.len() > 2 * keys + 16 {
             self.places.clear();
             self.made.clear();
+            self.values.clear();
         }
     }
 }

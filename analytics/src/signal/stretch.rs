@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// The fourth power of a sample beyond this could overflow.
 const LARGEST_SAMPLE: f64 = 1e50;
+/// However long a row is, a stamp that is further off than this shows a gap.
+const MOST_JITTER: f64 = 100.0 * MILLISECOND as f64;
 
 /// Samples with no jump in time or change of settings among them. A sample's number counts all that its key has had.
 #[derive(Default, Serialize, Deserialize)]
@@ -25,6 +27,9 @@ pub struct Stretch {
     pub speeds: Vec<(i64, f64)>,
     /// The last time that a row gave, with the number of that row's first sample.
     stamp: Option<(i64, i64)>,
+    /// The first and the last of each run of lone samples that share a stamp.
+    #[serde(skip)]
+    repeats: Vec<(i64, i64)>,
 
     /// The rest is the operator's: a filter's memory and output, and how many frames have been taken.
     pub memory: Vec<[f64; 2]>,
@@ -94,24 +99,36 @@ impl Stretch {
     pub fn goes_on_at(&mut self, time: i64, is_array: bool, tolerance: Option<i64>) -> bool {
         match self.stamp {
             // A sample a row may repeat a stamp that is too coarse for it.
-            Some((stamp, _)) if stamp == time && !is_array => return true,
-            Some(last) if !self.fits(time, last, is_array, tolerance) => return false,
+            Some((stamp, number)) if stamp == time && !is_array => {
+                self.repeats.pop_if(|(first, _)| *first == number);
+                self.repeats.push((number, self.end()));
+            }
+            Some(last) if !self.fits(time, last, tolerance) => return false,
             _ => self.stamp = Some((time, self.end())),
         }
         true
     }
 
     #[inline]
-    fn fits(&self, time: i64, (stamp, number): (i64, i64), is_array: bool, tolerance: Option<i64>) -> bool {
+    fn fits(&self, time: i64, (stamp, number): (i64, i64), tolerance: Option<i64>) -> bool {
         let span = (self.end() - number) as f64 * SECOND as f64 / self.rate;
         let error = (time.saturating_sub(stamp) as f64 - span).abs();
         if let Some(tolerance) = tolerance {
             return error <= tolerance as f64;
         }
-        let is_whole = |unit: i64| time % unit == 0 && stamp % unit == 0 && error < unit as f64;
-        error <= (span / 2.0).max(2.0)
-            || is_whole(MILLISECOND)
-            || !is_array && self.end() - number > 1 && is_whole(SECOND)
+        error <= (span / 2.0).clamp(2.0, MOST_JITTER)
+            || time % MILLISECOND == 0 && stamp % MILLISECOND == 0 && error < MILLISECOND as f64
+    }
+
+    /// The sample whose time the row with this first sample gives. It must have come in the current batch.
+    pub fn stamped(&self, number: i64) -> i64 {
+        let run = self.repeats.get(self.repeats.partition_point(|&(_, last)| last < number));
+        run.map_or(number, |&(first, _)| first.min(number))
+    }
+
+    /// Call it after each batch.
+    pub fn forget_repeats(&mut self) {
+        self.repeats.clear();
     }
 
     /// Lets go of the samples before this number.

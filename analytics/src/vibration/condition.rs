@@ -16,6 +16,7 @@ pub const ALGORITHM: Algorithm = Algorithm {
     name: "condition",
     parameters: parameters!["size": Expression, "hop": Expression, "window": Choice(&Taper::NAMES), "shape": Number, "band": Expressions],
     multiplies_rows: true,
+    takes_changes: false,
     build,
 };
 

@@ -29,6 +29,7 @@ pub const ALGORITHM: Algorithm = Algorithm {
     name: "velocity",
     parameters: parameters!["size": Expression, "hop": Expression, "band": Expressions, "unit": Choice(&["g", "m/s2"]), "class": Expression],
     multiplies_rows: true,
+    takes_changes: false,
     build,
 };
 
@@ -72,5 +73,5 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Regis
     let args: Vec<Expr> =
         vec![plan.field(stream, "velocity_rms")?, class.map_or_else(|| plan.field(stream, "zone"), Ok)?];
     let zone = registry.call("iso10816_zone", args).map_err(|error| error.within("`class`"))?;
-    crate::with_fields(plan, stream, plan.schema(stream).len(), None, vec![("zone".into(), zone)])
+    plan.extended(stream, plan.schema(stream).len(), None, vec![("zone".into(), zone)])
 }

@@ -5,6 +5,7 @@ mod command;
 mod epl;
 mod esp;
 mod files;
+mod geofences;
 mod signals;
 mod time;
 

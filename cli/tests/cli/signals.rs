@@ -57,6 +57,50 @@ fn bursts_are_never_spliced() {
     assert_eq!(numbers(&frames, "rms")[..2], numbers(&frames, "rms")[2..]);
 }
 
+#[test]
+fn one_stamp_for_each_packet_times_the_frames_and_shows_gaps() {
+    let query = "select start, start_time from condition(A, input=g, rate=10, size=4)";
+    let packets =
+        |len: usize| Desk::with(&[("a.csv", &numbered_csv("ts,g", 2 * len, |row| format!("{},1", row / len * 1000)))]);
+    let times = select(&packets(10), "ts timestamp, g double", query).column("start_time");
+    assert!(["00.4", "00.8", "01.2", "01.6"].iter().all(|time| times.contains(time)), "{times}");
+    assert_eq!(
+        select(&packets(6), "ts timestamp, g double", query).ends(0, &["jump in time: 1"]).column("start"),
+        "0 6"
+    );
+}
+
+#[test]
+fn decimation_of_short_arrays_keeps_the_time() {
+    let desk = Desk::with(&[("a.csv", &numbered_csv("ts,g", 100, |row| format!("{},[1;2;3]", row * 30)))]);
+    let query =
+        |rate| format!("select start from condition(decimate(A, input=g, rate=100, factor=5), input=g, size=20{rate})");
+    assert_eq!(select(&desk, "ts timestamp, g double[]", &query("")).column("start"), "0 20 40");
+    select(&desk, "ts timestamp, g double[]", &query(", rate=100")).ends(2, &["has 20 samples a second"]);
+}
+
+/// A bearing's diagnoses, where something knocks `order` times in a turn and makes the housing ring.
+fn knocked(order: f64, call: &str) -> String {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut sample = |number: usize| {
+        let since = (number as f64 / 12000.0) % (1.0 / (30.0 * order));
+        ((-900.0 * since).exp() * (20_700.0 * since).sin() + 0.2 * (rng.f64() - 0.5)).to_string()
+    };
+    let desk =
+        Desk::with(&[("a.csv", &format!("g\n[{}]\n", (0..24_000).map(&mut sample).collect::<Vec<_>>().join(";")))]);
+    select(&desk, "g double[]", &format!("select fault from bearing(A, input=g, rate=12000, {call})")).column("fault")
+}
+
+#[test]
+fn lines_that_something_else_explains_name_no_fault() {
+    for (order, call) in
+        [(0.5, "speed=1800"), (1.0 / 3.0, "speed=1800"), (1.0, "speed=1650"), (4.0, "speed=1530, mains=60")]
+    {
+        assert_eq!(knocked(order, &format!("bearing='6205', {call}")), r#""none" "none""#, "{order}");
+    }
+    assert_eq!(knocked(3.585, "bearing=6205, speed=1755"), r#""outer_race" "outer_race""#);
+}
+
 const DIAGNOSIS: &str =
     "select machine, fault from bearing(A, input=g, by=machine, rate=12000, speed=rpm, bearing='6205')";
 

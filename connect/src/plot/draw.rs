@@ -19,8 +19,13 @@ const COLOURS: [u32; 12] = [
     0x117733,
 ];
 
+pub fn colour(index: usize) -> RGBColor {
+    let [_, red, green, blue] = COLOURS[index % COLOURS.len()].to_be_bytes();
+    RGBColor(red, green, blue)
+}
+
 /// XML cannot hold control characters.
-fn shown(text: &str) -> String {
+pub fn shown(text: &str) -> String {
     text.chars()
         .take(100)
         .map(|c| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { ' ' } else { c })
@@ -38,7 +43,7 @@ fn range(values: impl Iterator<Item = f64>, margin: f64) -> Range<f64> {
     low - room..high + room
 }
 
-fn tick(value: &f64) -> String {
+pub fn tick(value: &f64) -> String {
     match value.abs() {
         size if size == 0.0 || (1e-4..1e9).contains(&size) => format!("{}", (value * 1e9).round() / 1e9 + 0.0),
         _ => format!("{value:.3e}"),
@@ -83,9 +88,8 @@ pub fn chart(lines: &[(String, Vec<Point>)], labels: &Labels, left_out: u64) -> 
         .y_label_formatter(&tick)
         .draw()
         .map_err(Error::new)?;
-    for ((name, points), colour) in lines.iter().zip(COLOURS) {
-        let [_, red, green, blue] = colour.to_be_bytes();
-        let colour = RGBColor(red, green, blue);
+    for (index, (name, points)) in lines.iter().enumerate() {
+        let colour = colour(index);
         let line =
             LineSeries::new(points.iter().copied(), colour.filled()).point_size(if points.len() == 1 { 3 } else { 0 });
         let drawn = chart.draw_series(line).map_err(Error::new)?;

@@ -1,23 +1,22 @@
 //! The `plot` connector: a line chart in an SVG file.
 
 mod draw;
+pub mod map;
+mod picture;
 mod series;
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::time::{Duration, Instant};
 
 use draw::Labels;
 use millrace_core::data::array;
-use millrace_core::io::{Place, Sink, Writing};
+use millrace_core::io::Writing;
 use millrace_core::registry::{Arguments, Connector, Kind, Parameter, SinkResult};
 use millrace_core::{Batch, Registry, Result, Schema, Type, Value, bail, text};
+use picture::{Picture, check_path, sink_for};
 use series::Series;
 
 /// More could not be told apart.
 const MAX_LINES: usize = 12;
-/// While a live input runs, the file is redrawn no more often than this.
-const REDRAW: Duration = Duration::from_secs(10);
 
 pub const CONNECTOR: Connector = Connector {
     check_sink: |arguments, schema| Axes::new(arguments, schema).map(drop),
@@ -67,10 +66,7 @@ impl Axes {
         if x.is_some_and(|x| !schema[x].ty.is_number() && (is_array || !schema[x].ty.is_time())) {
             bail!("`{own}` must name a number{}", if is_array { "" } else { " or a timestamp" });
         }
-        match arguments.place() {
-            Some(Place::File(path)) if path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("svg")) => {}
-            _ => bail!("a plot is written as SVG, so `path` must end in .svg"),
-        }
+        check_path(arguments)?;
         Ok(Self { x, ys, by, is_array, x_max: arguments.number("x_max").unwrap_or(f64::INFINITY) })
     }
 }
@@ -79,12 +75,9 @@ struct Plot {
     axes: Axes,
     labels: Labels,
     schema: Schema,
-    place: Place,
     lines: BTreeMap<(String, usize), Series>,
     /// Rows that would have begun a line too many.
     left_out: u64,
-    /// Since when it has had rows that are not drawn.
-    changed: Option<Instant>,
 }
 
 fn sink(arguments: &Arguments, writing: Writing, _: &Registry) -> SinkResult {
@@ -97,9 +90,7 @@ fn sink(arguments: &Arguments, writing: Writing, _: &Registry) -> SinkResult {
         y: label("y_label", &shape.names(&axes.ys)),
         is_x_time: axes.x.is_some_and(|x| schema[x].ty.is_time()),
     };
-    let place = crate::file::place(arguments).clone();
-    let plot = Plot { axes, labels, schema, place, lines: BTreeMap::new(), left_out: 0, changed: None };
-    plot.draw().map(|()| Box::new(plot) as _)
+    sink_for(Plot { axes, labels, schema, lines: BTreeMap::new(), left_out: 0 }, arguments)
 }
 
 /// NaN for null.
@@ -112,56 +103,41 @@ fn number(value: &Value, ty: &Type) -> f64 {
     }
 }
 
-impl Plot {
-    fn draw(&self) -> Result<()> {
+impl Picture for Plot {
+    fn draw(&self) -> Result<String> {
         let name = |(key, y): &(String, usize)| match self.axes.ys.len() > 1 {
             true => format!("{key} {}", self.schema[*y].name),
             false => key.clone(),
         };
         let lines: Vec<_> = self.lines.iter().map(|(line, series)| (name(line), series.points())).collect();
-        let (picture, mut out) = (draw::chart(&lines, &self.labels, self.left_out)?, crate::create(&self.place)?);
-        Ok(out.write_all(picture.as_bytes()).and_then(|()| out.flush())?)
+        draw::chart(&lines, &self.labels, self.left_out)
     }
-}
 
-impl Sink for Plot {
-    fn write(&mut self, batches: &[Batch]) -> Result<()> {
-        let (batch, Axes { x, ys, by, is_array, x_max }, schema) = (&batches[0], &self.axes, &self.schema);
-        for row in (0..batch.len()).filter(|&row| batch.change(row).op.adds()) {
-            let cell = |column: usize| (batch.columns[column].value(row), &schema[column].ty);
-            let key = by
-                .iter()
-                .map(|&column| cell(column))
-                .map(|(value, ty)| text::to_string(&value, ty))
-                .collect::<Vec<_>>()
-                .join(" ");
-            let x = x.map(cell).map(|(value, ty)| number(&value, ty));
-            for &y in ys {
-                let line = (key.clone(), y);
-                if self.lines.len() == MAX_LINES && !self.lines.contains_key(&line) {
-                    self.left_out += 1;
-                    break;
-                }
-                let (series, (value, ty)) = (self.lines.entry(line).or_default(), cell(y));
-                if let Some(element) = ty.element().filter(|_| *is_array) {
-                    *series = Series::default();
-                    let items = array::items(element, value.bytes()).enumerate();
-                    let points = items.map(|(index, item)| (index as f64 * x.unwrap_or(1.0), number(&item, element)));
-                    points.take_while(|(x, _)| x <= x_max).for_each(|point| series.push(point));
-                } else if x.is_none_or(|x| x <= *x_max) {
-                    series.push((x.unwrap_or(series.count as f64), number(&value, ty)));
-                }
+    fn take(&mut self, batch: &Batch, row: usize) {
+        let (Axes { x, ys, by, is_array, x_max }, schema) = (&self.axes, &self.schema);
+        let cell = |column: usize| (batch.columns[column].value(row), &schema[column].ty);
+        let key = by
+            .iter()
+            .map(|&column| cell(column))
+            .map(|(value, ty)| text::to_string(&value, ty))
+            .collect::<Vec<_>>()
+            .join(" ");
+        let x = x.map(cell).map(|(value, ty)| number(&value, ty));
+        for &y in ys {
+            let line = (key.clone(), y);
+            if self.lines.len() == MAX_LINES && !self.lines.contains_key(&line) {
+                self.left_out += 1;
+                break;
+            }
+            let (series, (value, ty)) = (self.lines.entry(line).or_default(), cell(y));
+            if let Some(element) = ty.element().filter(|_| *is_array) {
+                *series = Series::default();
+                let items = array::items(element, value.bytes()).enumerate();
+                let points = items.map(|(index, item)| (index as f64 * x.unwrap_or(1.0), number(&item, element)));
+                points.take_while(|(x, _)| x <= x_max).for_each(|point| series.push(point));
+            } else if x.is_none_or(|x| x <= *x_max) {
+                series.push((x.unwrap_or(series.count as f64), number(&value, ty)));
             }
         }
-        self.changed.get_or_insert_with(Instant::now);
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        self.changed.take_if(|since| since.elapsed() >= REDRAW).map_or(Ok(()), |_| self.draw())
-    }
-
-    fn close(&mut self) -> Result<()> {
-        self.draw()
     }
 }

@@ -92,11 +92,9 @@ impl Spreader {
                 channels.len()
             );
         }
-        if let Some(assumed) =
-            reading.sample_rate.filter(|&assumed| assumed != f64::from(rate) && !roles.contains(&Role::Rate))
-        {
+        if let Some(assumed) = reading.sample_rate.filter(|&assumed| assumed != f64::from(rate)) {
             bail!(
-                "this has {rate} samples a second, but the model takes it for {assumed}; change the model's rate, or give the stream a field `rate`"
+                "this has {rate} samples a second, but the model takes it for {assumed}; change the model's rate to {rate}, or leave it out and give the stream a field `rate`"
             );
         }
         let is_numbered = |name: &String| name.parse::<i32>().is_ok();

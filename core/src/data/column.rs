@@ -92,6 +92,18 @@ impl Column {
         }
     }
 
+    /// A null is NaN.
+    pub fn doubles(&self, rows: usize) -> Cow<'_, [f64]> {
+        match (self.words(rows), self.validity(rows)) {
+            (Cow::Borrowed(words), None) => Cow::Borrowed(bytemuck::cast_slice(words)),
+            (words, valid) => {
+                let is_valid = |row: i64| valid.as_ref().is_none_or(|valid| valid.get(row as usize));
+                let double = |row, word| if is_valid(row) { f64::from_bits(word as u64) } else { f64::NAN };
+                millrace_kernels::map::counted(&words, double).into()
+            }
+        }
+    }
+
     #[inline]
     pub fn value(&self, row: usize) -> Value<'_> {
         match self {

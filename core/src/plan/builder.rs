@@ -1,8 +1,9 @@
 //! Shorthands for adding the usual operators.
 
 use super::{Changes, Contents, Input, Named, Plan, Shape, Stream, Timing};
+use crate::expr::Conversion;
 use crate::ops::{Filter, Project, Source};
-use crate::{Expr, Field, Result, Schema};
+use crate::{Expr, Field, Result, Schema, Type, bail};
 
 impl Plan {
     /// An input of inserts.
@@ -95,15 +96,56 @@ impl Plan {
     }
 
     /// Lets a source that knows its rate refuse a model that assumes another. The first reader of an input decides.
-    pub fn assume_sample_rate(&mut self, stream: Stream, rate: f64) {
+    pub fn assume_sample_rate(&mut self, stream: Stream, rate: f64) -> Result<()> {
+        if let Some(known) = self.sample_rates.get(&stream).filter(|&&known| (known - rate).abs() > 1e-3 * known) {
+            bail!("`rate` is {rate}, but the stream has {known} samples a second; leave `rate` out");
+        }
         let is_upstream = self.upstream_of(&[stream]);
         for input in self.inputs.iter_mut().filter(|input| is_upstream[input.stream.0]) {
             input.sample_rate.get_or_insert(rate);
         }
+        Ok(())
+    }
+
+    pub fn declare_sample_rate(&mut self, stream: Stream, rate: f64) {
+        self.sample_rates.insert(stream, rate);
+    }
+
+    /// The first `width` fields of `stream`, less `dropped`, and then `added`, each of which hides a field of its name.
+    pub fn extended(
+        &mut self,
+        stream: Stream,
+        width: usize,
+        dropped: Option<usize>,
+        added: Vec<(String, Expr)>,
+    ) -> Result<Stream> {
+        let is_kept = |(column, (name, _)): &(usize, (String, Expr))| {
+            Some(*column) != dropped && added.iter().all(|(other, _)| other != name)
+        };
+        let kept = self.fields(stream).into_iter().take(width).enumerate().filter(is_kept);
+        let mut fields: Vec<_> = kept.map(|(_, field)| field).collect();
+        fields.extend(added);
+        self.project(stream, fields)
+    }
+
+    /// The timestamp that each row carries itself: the one `given`, or the stream's only one, or its declared time.
+    pub fn own_time(&self, stream: Stream, given: Option<&Expr>) -> Result<Option<Expr>> {
+        let stamps: Vec<Expr> =
+            self.fields(stream).into_iter().map(|(_, expr)| expr).filter(|expr| expr.ty.is_time()).collect();
+        let time = match (given, &stamps[..]) {
+            (Some(time), _) | (None, [time]) => time.clone(),
+            (None, []) => self.time_field(stream).unwrap_or_else(Expr::null),
+            (None, _) => bail!("the stream has several timestamps; name one with time=FIELD, or give time=null"),
+        };
+        match &time.ty {
+            Type::Null => Ok(None),
+            ty if ty.is_time() || ty.is_number() => time.convert(&Type::Timestamp, Conversion::Java).map(Some),
+            ty => bail!("`time` must be a timestamp or epoch milliseconds, but this is of type {ty}"),
+        }
     }
 
     /// The field of `stream` that is named like the declared time field of an input that feeds it.
-    pub fn time_field(&self, stream: Stream) -> Option<Expr> {
+    fn time_field(&self, stream: Stream) -> Option<Expr> {
         let is_upstream = self.upstream_of(&[stream]);
         let mut feeding = self.inputs.iter().filter(|input| is_upstream[input.stream.0]);
         feeding.find_map(|input| self.field(stream, &self.schema(input.stream)[input.timing.field?].name).ok())

@@ -41,6 +41,8 @@ pub struct Plan {
     pub needs_event_time: bool,
     owner: Arc<str>,
     name_counts: HashMap<String, usize>,
+    /// Of the streams whose operator sets it.
+    sample_rates: HashMap<Stream, f64>,
 }
 
 impl Plan {

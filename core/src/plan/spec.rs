@@ -106,6 +106,8 @@ impl Demand {
 pub struct Traits {
     /// It sets timers, so its result depends on which clock runs the model.
     pub uses_clock: bool,
+    /// It sets timers only to notice silence, and any clock will do for that.
+    pub follows_any_clock: bool,
     /// It puts the time of day in rows.
     pub reads_now: bool,
     /// It holds rows back, and lets them go when a finite input ends.

@@ -1,9 +1,10 @@
 use std::path::Path;
 
 use super::{Arguments, Parameter, Registry};
+use crate::plan::Changes;
 use crate::{Expr, Plan, Result, Stream};
 
-/// A table function of EPL, and an algorithm of ESP's calculate window. It takes inserts and gives inserts: each has
+/// A table function of EPL, and an algorithm of ESP's calculate window. Each of its rows has
 /// the fields of the input row that caused it, and then the algorithm's own.
 #[derive(Clone, Copy)]
 pub struct Algorithm {
@@ -11,6 +12,8 @@ pub struct Algorithm {
     pub parameters: &'static [Parameter],
     /// Whether one row can give several.
     pub multiplies_rows: bool,
+    /// Whether its input may update and delete too.
+    pub takes_changes: bool,
     pub build: fn(&mut Plan, Stream, &Arguments, &Registry) -> Result<Stream>,
 }
 
@@ -21,7 +24,7 @@ impl Algorithm {
 
     pub fn apply(&self, plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Registry) -> Result<Stream> {
         plan.shape(input)
-            .check_changes(crate::plan::Changes::InsertOnly, "it")
+            .check_changes(if self.takes_changes { Changes::Unresolved } else { Changes::InsertOnly }, "it")
             .and_then(|()| arguments.check_complete())
             .and_then(|()| (self.build)(plan, input, arguments, registry))
             .map_err(|error| error.within(self.name))

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use crate::io::Place;
 use crate::text::{self, Spelling};
-use crate::{Error, Expr, Result, Type, bail};
+use crate::{Error, Expr, Result, Stream, Type, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -33,6 +33,8 @@ pub enum Kind {
     Expression,
     /// One, or a list.
     Expressions,
+    /// Another stream, or else constants.
+    Stream,
     /// Only for tuning, which millrace does itself.
     Ignored,
     /// Known, but not built. Any value but `false` is refused.
@@ -64,6 +66,7 @@ enum Argument {
     Whole(i64),
     List(Vec<String>),
     Exprs(Vec<Expr>),
+    Stream(Stream),
 }
 
 /// Values that have been checked against their [`Parameter`]s.
@@ -103,7 +106,7 @@ impl Arguments {
         let parameter = self.parameter(name)?;
         match (parameter.kind, exprs.len()) {
             _ if self.values.contains_key(parameter.name) => bail!("`{name}` is given twice"),
-            (Kind::Expressions, 1..) | (Kind::Expression, 1) => {
+            (Kind::Expressions | Kind::Stream, 1..) | (Kind::Expression, 1) => {
                 _ = self.values.insert(parameter.name, Argument::Exprs(exprs))
             }
             (Kind::Expression | Kind::Expressions, count) => bail!("`{name}` cannot be a list of {count}"),
@@ -116,6 +119,20 @@ impl Arguments {
             }
         }
         Ok(())
+    }
+
+    pub fn takes_stream(&self, name: &str) -> bool {
+        self.parameter(name).is_ok_and(|parameter| parameter.kind == Kind::Stream)
+    }
+
+    pub fn give_stream(&mut self, name: &str, stream: Stream) -> Result<()> {
+        if !self.takes_stream(name) {
+            bail!("`{name}` cannot be a stream");
+        }
+        match self.values.insert(self.parameter(name)?.name, Argument::Stream(stream)) {
+            Some(_) => bail!("`{name}` is given twice"),
+            None => Ok(()),
+        }
     }
 
     pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
@@ -162,6 +179,7 @@ impl Arguments {
                     items().map(constant).collect()
                 })
             }
+            Kind::Stream => Argument::Exprs(vec![text.into()]),
             Kind::List => Argument::List(items().map(String::from).collect()),
             Kind::Built { unbuilt, .. } if choose(unbuilt, text).is_ok() => bail!("millrace does not support `{text}`"),
             Kind::Choice(choices) | Kind::Built { built: choices, .. } => Argument::Text(choose(choices, text)?),
@@ -207,6 +225,10 @@ impl Arguments {
 
     pub fn expr(&self, name: &str) -> Option<&Expr> {
         self.exprs(name).first()
+    }
+
+    pub fn stream(&self, name: &str) -> Option<Stream> {
+        if let Some(Argument::Stream(stream)) = self.values.get(name) { Some(*stream) } else { None }
     }
 
     /// The file that it names, if any.

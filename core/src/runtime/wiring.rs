@@ -73,7 +73,13 @@ pub(super) fn wire(plan: &Plan, demands: &[Demand], outputs: Vec<Output>) -> Res
         stage.stats.owner = node.owner.clone();
         let release_rank = traits.holds_batch.then_some(ranks[index]);
         (
-            Some(Stage { node: index, has_state, has_timers: traits.uses_clock, release_rank, ..stage }),
+            Some(Stage {
+                node: index,
+                has_state,
+                has_timers: traits.uses_clock || traits.follows_any_clock,
+                release_rank,
+                ..stage
+            }),
             node.inputs.clone(),
         )
     };

@@ -38,27 +38,39 @@ impl Module<'_> {
         }
     }
 
+    /// The stream, or the rows of the call, that an argument names.
+    fn argument_stream(&mut self, node: &Node, takes_table: bool) -> Parsed<Stream> {
+        let Some((name, inner)) = called(node) else { return Err(error_at(node.at, "expected the name of a stream")) };
+        let name = Name { kind: Kind::Word, text: name.clone(), at: node.at };
+        let mut stream = match (self.algorithm(&name, inner)?, self.streams.read(&name)) {
+            (Some(nested), _) => return self.apply(nested, name.at, inner),
+            (None, Ok((_, true))) if !takes_table => {
+                return Err(error_at(name.at, "a table is read by joining a stream to it"));
+            }
+            (None, read) => read?.0,
+        };
+        for filter in inner {
+            let condition = self.over(stream, &name.text, filter)?;
+            stream = self.plan.filter(stream, condition).at(filter.at)?;
+        }
+        Ok(stream)
+    }
+
+    /// An expression over the fields of one stream.
+    fn over(&self, stream: Stream, name: &str, node: &Node) -> Parsed<Expr> {
+        let mut scope = Scope::new(self.environment.registry, &self.declarations, self.environment.limits.expression);
+        scope.add_side(name, self.plan.schema(stream));
+        Placement::of_side(&scope.sides[0]).place(&scope.lower_in("a table function", node)?).at(node.at)
+    }
+
     fn apply(&mut self, algorithm: Algorithm, at: usize, args: &[Node]) -> Parsed<Stream> {
-        let Some((name, inner)) = called(&args[0]) else {
+        let Some((name, _)) = called(&args[0]) else {
             return Err(error_at(
                 args[0].at,
                 format_args!("the first argument of `{}` is the stream to read", algorithm.name),
             ));
         };
-        let (name, mut filters) = (Name { kind: Kind::Word, text: name.clone(), at: args[0].at }, inner);
-        let mut input = match (self.algorithm(&name, inner)?, self.streams.read(&name)) {
-            (Some(nested), _) => self.apply(nested, name.at, std::mem::take(&mut filters))?,
-            (None, Ok((_, true))) => return Err(error_at(name.at, "a table is read by joining a stream to it")),
-            (None, read) => read?.0,
-        };
-
-        let mut scope = Scope::new(self.environment.registry, &self.declarations, self.environment.limits.expression);
-        scope.add_side(&name.text, self.plan.schema(input));
-        let placement = Placement::of_side(&scope.sides[0]);
-        let mut lower = |node: &Node| placement.place(&scope.lower_in("a table function", node)?).at(node.at);
-        for filter in filters {
-            input = self.plan.filter(input, lower(filter)?).at(filter.at)?;
-        }
+        let input = self.argument_stream(&args[0], false)?;
         let mut arguments = algorithm.arguments();
         for arg in &args[1..] {
             let (Form::Compare(Comparison::Equal), [Node { form: Form::Name(label), at, .. }, value]) =
@@ -66,8 +78,14 @@ impl Module<'_> {
             else {
                 return Err(error_at(arg.at, "expected NAME=VALUE; put a condition in brackets"));
             };
+            if arguments.takes_stream(label) && called(value).is_some() {
+                arguments.give_stream(label, self.argument_stream(value, true)?).at(*at)?;
+                continue;
+            }
             let items = if value.form == Form::Array { &value.args } else { std::slice::from_ref(value) };
-            arguments.give(label, items.iter().map(&mut lower).collect::<Parsed<Vec<Expr>>>()?).at(*at)?;
+            arguments
+                .give(label, items.iter().map(|item| self.over(input, name, item)).collect::<Parsed<Vec<Expr>>>()?)
+                .at(*at)?;
         }
         let rows = algorithm.apply(&mut self.plan, input, &arguments, self.environment.registry).at(at)?;
         if algorithm.multiplies_rows { self.streams.derive(&mut self.plan, rows).at(at) } else { Ok(rows) }

@@ -52,7 +52,9 @@ pub fn fill_tokens(lexemes: Vec<Lexeme>, filler: &mut Filler) -> Parsed<Vec<Lexe
                 if is_in_connector {
                     filler.check_fillable(&lexeme.text).at(at)?;
                 }
-                filled.push(Lexeme { text: filler.fill(&lexeme.text).at(at)?, ..lexeme });
+                let is_path = is_in_connector && filled.iter().nth_back(1).is_some_and(|label| is(label, "path"));
+                let text = if is_path { filler.fill_path(&lexeme.text) } else { filler.fill(&lexeme.text) };
+                filled.push(Lexeme { text: text.at(at)?, ..lexeme });
             }
             _ => filled.push(lexeme),
         }

@@ -1,7 +1,7 @@
 //! `<window-calculate>`: an algorithm of the registry, with its parameters and maps.
 
 use millrace_core::registry::Algorithm;
-use millrace_core::{Error, Expr, Result, Schema, bail};
+use millrace_core::{Error, Expr, Plan, Result, Schema, Stream, bail};
 
 use super::flow::Flow;
 use super::schema::schema_of;
@@ -26,7 +26,14 @@ const UNSUPPORTED: [&str; 12] = [
 ];
 
 /// Goes before the name of each input field, so that no output of the algorithm hides it.
-const INPUT: &str = "input.";
+pub(super) const INPUT: &str = "input.";
+
+/// Signal functions look for `rate` by name, so that is there twice.
+pub(super) fn hidden(plan: &mut Plan, stream: Stream) -> Result<Stream> {
+    let renamed = plan.fields(stream).into_iter().map(|(name, expr)| (format!("{INPUT}{name}"), expr));
+    let fields = renamed.chain(plan.field(stream, "rate").ok().map(|rate| ("rate".into(), rate))).collect();
+    plan.project(stream, fields)
+}
 
 pub fn algorithm_of(element: &Element, registry: &millrace_core::Registry) -> Parsed<Algorithm> {
     let name = element.required("algorithm")?;
@@ -109,10 +116,8 @@ impl WindowBuilder<'_> {
         let output_of = |name: &Text| name.value.strip_suffix("Out").unwrap_or(&name.value).to_owned();
         arguments.outputs = mapped.iter().map(|(name, _)| output_of(name)).collect();
 
-        let renamed =
-            self.plan.fields(input.stream).into_iter().map(|(name, expr)| (format!("{INPUT}{name}"), expr)).collect();
         let results = super::only_inserts(self.plan, input.stream)
-            .and_then(|stream| self.plan.project(stream, renamed))
+            .and_then(|stream| hidden(self.plan, stream))
             .and_then(|stream| algorithm.apply(self.plan, stream, &arguments, registry))
             .at(element.at)?;
 

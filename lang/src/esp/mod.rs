@@ -5,6 +5,7 @@ mod connectors;
 mod eel;
 mod eel_functions;
 mod flow;
+mod geofence;
 mod graph;
 mod join;
 mod schema;

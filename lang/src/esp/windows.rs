@@ -20,10 +20,9 @@ const COMMON_CHILDREN: [&str; 2] = ["connectors", "splitter-expr"];
 const COMMON_ATTRIBUTES: [&str; 4] = ["name", "index", "insert-only", "output-insert-only"];
 
 /// ESP's windows that are not built.
-const UNSUPPORTED: [&str; 20] = [
+const UNSUPPORTED: [&str; 19] = [
     "custom",
     "functional",
-    "geofence",
     "lua",
     "model-reader",
     "model-supervisor",
@@ -64,7 +63,7 @@ type Fields = Vec<(String, Expr)>;
 type Build = fn(&mut WindowBuilder) -> Parsed<Flow>;
 
 /// Each kind, the children and attributes that it has besides the common ones, and what builds it.
-const KINDS: [(&str, &[&str], &[&str], Build); 8] = [
+const KINDS: [(&str, &[&str], &[&str], Build); 9] = [
     ("calculate", &["schema", "schema-string", "parameters", "input-map", "output-map"], &["algorithm"], |window| {
         window.calculate()
     }),
@@ -74,6 +73,7 @@ const KINDS: [(&str, &[&str], &[&str], Build); 8] = [
     ("copy", &["retention"], &[], |window| window.copy()),
     ("aggregate", &["schema", "schema-string", "output"], &[], |window| window.aggregate()),
     ("join", &["join", "output", "expr-initialize"], &[], |window| window.join()),
+    ("geofence", &["geofence", "geometry", "position", "output"], &[], |window| window.geofence()),
     ("union", &[], &["strict"], |window| window.union()),
 ];
 
