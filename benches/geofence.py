@@ -22,7 +22,9 @@ from driver.process import BenchError, pin_to_one_core, run, seconds_of
 
 Array = NDArray[Any]
 ROUNDS = 3
-FEW, MANY, CHANGES = 1_000, 100_000, 10_000
+# By then millrace has built its grid.
+FIRST = 200_000
+FEW, MANY, CHANGES = 1_000, 100_000, 100_000
 RNG = np.random.default_rng(1)
 
 
@@ -59,8 +61,8 @@ def shapely_hits(tree: shapely.STRtree, points: Array, xy: Array) -> Array:
 def compare(title: str, zones: Array, xy: Array, folder: Path) -> tuple[list[str], float]:
     """A row of the report, and millrace's seconds for one lookup."""
     fences, model, out = write_zones(folder, zones), BENCHES / "places/locate.epl", folder / "located.arrow"
-    none = write(folder / "positions.arrow", lon=xy[:1, 0], lat=xy[:1, 1])
-    loading = seconds_in_memory(model.name, len(zones) + 1, fences, none)
+    first = write(folder / "positions.arrow", lon=xy[:FIRST, 0], lat=xy[:FIRST, 1])
+    loading = seconds_in_memory(model.name, len(zones) + FIRST, fences, first)
     positions = write(folder / "positions.arrow", lon=xy[:, 0], lat=xy[:, 1])
     shapely.prepare(zones)
     tree, points = shapely.STRtree(zones), shapely.points(xy)
@@ -70,7 +72,8 @@ def compare(title: str, zones: Array, xy: Array, folder: Path) -> tuple[list[str
     theirs, memory, files = [], [], []
     for _ in range(ROUNDS):
         theirs.append(seconds_of(partial(shapely_hits, tree, points, xy)))
-        memory.append(seconds_in_memory(model.name, len(zones) + len(xy), fences, positions) - loading)
+        later = seconds_in_memory(model.name, len(zones) + len(xy), fences, positions) - loading
+        memory.append(later * len(xy) / (len(xy) - FIRST))
         files.append(seconds_of(on_files))
     found = pa.ipc.open_file(out).read_all()["fence"].drop_null().to_numpy()
     is_right = np.array_equal(np.sort(found), np.sort(shapely_hits(tree, points, xy)))
@@ -106,8 +109,8 @@ def main() -> int:
     parser.add_argument("--trips", type=Path, help="a CSV file with pickup_lon and pickup_lat")
     parser.add_argument("--no-build", action="store_true", help="use the binaries that are already built")
     args = parser.parse_args()
-    if args.points < 100_000 or (args.zones is None) != (args.trips is None):
-        parser.error("--points must be 100000 or more, and --zones and --trips go together")
+    if args.points < 2 * FIRST or (args.zones is None) != (args.trips is None):
+        parser.error(f"--points must be {2 * FIRST} or more, and --zones and --trips go together")
     try:
         if not args.no_build:
             millrace.build()

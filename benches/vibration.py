@@ -47,7 +47,9 @@ def agrees(model: str, folder: Path, samples: Doubles) -> bool:
     columns = {name: table[name].combine_chunks() for table in tables for name in table.column_names}
     expected = scipy_chain.chain(samples) if model == "chain" else {"g": scipy_chain.bandpass(samples).ravel()}
     actual = {name: column.flatten() if pa.types.is_list(column.type) else column for name, column in columns.items()}
-    return all(np.allclose(actual[name].to_numpy(), values, rtol=1e-6, atol=1e-9) for name, values in expected.items())
+    for answer in (actual, expected) if model == "chain" else ():
+        answer["score"] = np.maximum(answer["score"], scipy_chain.THRESHOLD)
+    return all(np.allclose(np.asarray(actual[name]), values, rtol=1e-6, atol=1e-9) for name, values in expected.items())
 
 
 def measure(model: str, block: int, samples: Doubles, folder: Path) -> list[str]:

@@ -10,6 +10,7 @@ Doubles = NDArray[np.float64]
 RATE = 25_600
 BAND = (2000, 5000)
 SIZE, HOP = 1024, 512
+THRESHOLD = 4.5
 TURNS = 1797 / 60
 RATIO = 0.3126 / 1.537
 ORDERS = (4.5 * (1 - RATIO), 4.5 * (1 + RATIO), (1 - RATIO**2) / RATIO)
@@ -39,14 +40,17 @@ def features(samples: Doubles) -> dict[str, Doubles]:
 
 
 def scores(samples: Doubles) -> Doubles:
-    """Of each second of one channel. Like millrace it demodulates in the spectrum, which is faster than `hilbert`."""
+    """Of each second of one channel. Like millrace it demodulates in the spectrum, which is faster than `hilbert`.
+
+    It leaves out millrace's test of whether another line explains a fault's, and so is compared only where one is named.
+    """
     length = 8192
     envelope = np.abs(fft.ifft(fft.rfft(samples.reshape(-1, RATE))[:, BAND[0] : BAND[1] + 1], length))
     level = envelope.mean(1, keepdims=True)
     amplitudes = np.abs(fft.rfft((envelope - level) * signal.get_window("hann", length))) * 4 / length
     best = np.zeros(len(amplitudes))
     for centre in np.array(ORDERS) * TURNS:
-        places = centre + np.arange(-int(centre * 0.12), int(centre * 0.12) + 1) / 6
+        places = centre + np.arange(-int(centre * 0.18), int(centre * 0.18) + 1) / 6
         heights = []
         for harmonic in (1, 2, 3):
             near = amplitudes[:, int(centre * harmonic - TURNS) : int(centre * harmonic + TURNS) + 1]

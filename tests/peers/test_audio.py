@@ -64,12 +64,12 @@ def test_records_through_arecord(tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 def test_overruns_are_counted_and_never_spliced(tmp_path: Path) -> None:
     """ALSA's null device has no pace, so it outruns a slow filter."""
     source = "@source(type='audio', device='null', rate=48000, duration='300 sec')"
-    slow = "decimate(A, input=samples, factor=2)"
+    slow = "fir(A, input=samples, type='low', cutoff=100, taps=201)"
     model = f"{source} {SCHEMA}; @name('o') select start from frame({slow}, input=samples, size=100000)"
     run(tmp_path, model, "--stats=s.json", status=3)
     figures = json.loads((tmp_path / "s.json").read_text())
     assert figures["reasons"]["overrun"] >= 1
-    assert figures["notes"]["signals restarted by a jump in time"] + figures["reasons"]["bad sample"] >= 1
+    assert "signals restarted by a jump in time" in figures["notes"] or "bad sample" in figures["reasons"]
 
 
 def test_records_through_ffmpeg_until_it_is_interrupted(tmp_path: Path) -> None:

@@ -193,10 +193,9 @@ impl Index {
                 let (at, entry) = found[index];
                 *blocks = self.at(entry >> 1).shape.edges().map_or(&[], |edges| edges.near(points[at as usize][1]));
             }
-            blocks
-                .iter()
-                .filter_map(|blocks| blocks.first())
-                .for_each(|block| _ = black_box(block.map(|part| part[0])));
+            // Touching each cache line now lets the misses of the whole group overlap.
+let lines = blocks.iter().flat_map(|blocks| blocks.iter().take(2).flatten());
+black_box(lines.fold(0, |all, line| all ^ line[0].to_bits() ^ line[7].to_bits()));
             for &index in group {
                 let (at, entry) = &mut found[index];
                 *entry ^= u32::from(self.at(*entry >> 1).shape.has(points[*at as usize], 0.0, rules));
