@@ -40,7 +40,12 @@ impl Report {
     }
 
     pub fn to_json(&self) -> serde_json::Value {
-        let operator = |OperatorStats { name, rows_in, rows_out, rejected, state_bytes, .. }: &OperatorStats| json!({"name": name, "rows_in": rows_in, "rows_out": rows_out, "rejected": rejected, "state_bytes": state_bytes});
+        let operator =
+            |OperatorStats { name, rows_in, rows_out, rejected, state_bytes, open_matches, .. }: &OperatorStats| {
+                let mut figures = json!({"name": name, "rows_in": rows_in, "rows_out": rows_out, "rejected": rejected, "state_bytes": state_bytes});
+                open_matches.iter().for_each(|count| figures["open_matches"] = json!(count));
+                figures
+            };
         json!({
             "events_in": self.events_in,
             "events_out": self.events_out,

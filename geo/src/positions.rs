@@ -115,20 +115,24 @@ pub struct Fix {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Newest {
     time: Option<i64>,
-    /// Whether it lay within a year of the fix before.
-    is_credible: bool,
+    /// The time before it leapt over a year ahead.
+    before_leap: Option<i64>,
 }
 
 impl Newest {
-    /// False for a fix that is older. One stamp from the far future must not silence its object for good.
+    /// False for a fix that is older. Stamps from the far future must not silence an object that goes on as before.
     pub fn advance(&mut self, time: i64) -> bool {
-        const YEAR: u64 = 365 * millrace_core::text::DAY as u64;
-        let is_near = self.time.is_some_and(|newest| newest.abs_diff(time) < YEAR);
-        let is_newest = self.time.is_none_or(|newest| time >= newest) || !is_near && !self.is_credible;
-        if is_newest {
-            *self = Self { time: Some(time), is_credible: is_near };
+        const YEAR: i64 = 365 * millrace_core::text::DAY;
+        match self.time {
+            Some(newest) if time - newest > YEAR => self.before_leap = Some(newest),
+            Some(newest) if time < newest => match self.before_leap {
+                Some(before) if (0..YEAR / 12).contains(&(time - before)) => self.before_leap = None,
+                _ => return false,
+            },
+            _ => {}
         }
-        is_newest
+        self.time = Some(time);
+        true
     }
 
     pub fn is_unset(&self) -> bool {

@@ -62,7 +62,7 @@ impl Space {
 
     pub fn misfit(self, [x, y]: Point) -> Fault {
         let problem = match self {
-            _ if x.is_nan() || y.is_nan() => "lacks a coordinate",
+            _ if x.is_nan() || y.is_nan() => return Fault::new("bad position", "a coordinate is empty or NaN"),
             Self::Globe => "is off the globe; longitude comes first, from -180 to 180, then latitude, from -90 to 90",
             Self::Plane => "is too far out",
         };

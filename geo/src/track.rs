@@ -93,9 +93,10 @@ impl Track {
         let space = self.positions.space;
         let from = |earlier: Fix| (earlier, space.distance(earlier.point, fix.point));
         let fits = |&(earlier, metres): &(Fix, f64)| self.is_possible(metres, fix.time - earlier.time);
+        let mut newest = trail.newest;
         if space == Space::Globe && fix.point == [0.0; 2] {
             return (Some("zero"), None);
-        } else if !trail.newest.advance(fix.time) {
+        } else if !newest.advance(fix.time) {
             return (Some("out_of_order"), None);
         } else if trail.good == Some(fix) || trail.stray.is_some_and(|(stray, _)| stray == fix) {
             return (Some("repeat"), None);
@@ -109,7 +110,7 @@ impl Track {
                 _ => return (Some("impossible_speed"), leg),
             }
         }
-        (trail.good, trail.stray) = (Some(fix), None);
+        *trail = Trail { newest, good: Some(fix), stray: None };
         (None, leg)
     }
 }

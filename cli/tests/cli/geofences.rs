@@ -49,6 +49,26 @@ fn short_visits_and_short_absences_do_not_count() {
 }
 
 #[test]
+fn one_stray_fix_is_no_visit_unless_fixes_are_sparse() {
+    let parked: Vec<_> = (0..600).map(|second| (second, if second == 20 { 10.00001 } else { 9.9998 })).collect();
+    assert_eq!(visits(", min_time='1 min'", &drive(&parked)).out, "");
+    let hourly: Vec<_> = (0..).step_by(3600).zip([9.0, 10.005, 9.0, 10.005, 9.0, 9.0]).collect();
+    assert_eq!(visits(", min_time='1 min'", &drive(&hourly)).column("ms"), "3600000 7200000 10800000 14400000");
+}
+
+#[test]
+fn stamps_from_the_far_future_silence_nothing() {
+    let fixes = [(0, 9.0), (600_000_000, 9.0), (600_000_001, 9.0), (10, 10.005), (20, 9.0)];
+    assert_eq!(visits("", &drive(&fixes)).column("ms"), "10000 20000");
+}
+
+#[test]
+fn touching_a_corner_is_no_crossing() {
+    let query = "select event from transitions(P, fences='LINESTRING(0 0,4 0,4 4,0 4,0 0)', coordinates='cartesian')";
+    assert!(select(query, "ts,v,lon,lat\n0,a,-1,4\n1,a,0,0\n2,a,-2,-2\n").out.lines().count().is_multiple_of(2));
+}
+
+#[test]
 fn visits_follow_each_objects_own_time() {
     let fix = |v: &str, second: i64, lon: f64| format!("{},{v},{lon},50.005\n", second * 1000);
     let fixes = [

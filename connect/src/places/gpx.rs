@@ -19,8 +19,8 @@ pub fn read(place: &Place, reading: &Reading) -> Result<Opened> {
         for (number, owner) in
             (1..).zip(root.children().filter(|owner| owner.descendants().any(|node| node.has_tag_name(tag))))
         {
-            let unnamed = if number == 1 { stem(place) } else { format!("{} {number}", stem(place)) };
-            let name = child_text(owner, "name").map_or(unnamed, String::from);
+            let unnamed = if number == 1 || tag == "wpt" { stem(place) } else { format!("{} {number}", stem(place)) };
+            let name = child_text(owner, "name").unwrap_or(unnamed);
             for point in owner.descendants().filter(|node| node.has_tag_name(tag)) {
                 let mut properties: Properties = vec![("name".into(), name.clone())];
                 properties

@@ -12,24 +12,37 @@ use crate::names::plain;
 
 pub fn read(place: &Place, reading: &Reading) -> Result<Opened> {
     read_whole(place, reading, "placemark", |bytes| {
-        let text = text_of(&if bytes.starts_with(b"PK") { unzipped(bytes, &reading.limits)? } else { bytes })?;
-        let document = parse_xml(&text)?;
-        let marks: Vec<Node> = named(document.root(), "Placemark").collect();
-        if marks.is_empty() {
-            bail!("it has no <Placemark>; if it only links to a map, export that map's own data");
-        } else if marks.windows(2).any(|pair| pair[1].range().start < pair[0].range().end) {
-            bail!("one <Placemark> lies within another");
+        let is_zipped = bytes.starts_with(b"PK");
+        let mut features = Vec::new();
+        for bytes in if is_zipped { unzipped(bytes, &reading.limits)? } else { vec![bytes] } {
+            let text = text_of(&bytes)?;
+            let document = parse_xml(&text)?;
+            let marks: Vec<Node> = named(document.root(), "Placemark").collect();
+            if marks.windows(2).any(|pair| pair[1].range().start < pair[0].range().end) {
+                bail!("one <Placemark> lies within another");
+            }
+            features.extend(marks.into_iter().map(feature));
+            let links = named(document.root(), "NetworkLink")
+                .filter_map(|link| named(link.last_element_child()?, "href").next()?.text());
+            let shape = Err("it only links to another file; export that file's own data".to_owned());
+            let linked = |link: &str| Feature { properties: Vec::new(), id: Some(link.into()), shape: shape.clone() };
+            features.extend(links.filter(|link| !is_zipped || link.contains("://")).map(linked));
         }
-        Ok(rows_of(marks.into_iter().map(feature), reading))
+        if features.is_empty() { bail!("it has no <Placemark>") } else { Ok(rows_of(features.into_iter(), reading)) }
     })
 }
 
-fn unzipped(bytes: Vec<u8>, limits: &Limits) -> Result<Vec<u8>> {
+/// Every KML file in it, since the first may link to the others.
+fn unzipped(bytes: Vec<u8>, limits: &Limits) -> Result<Vec<Vec<u8>>> {
     let damaged = |error| Error::new(format_args!("this is not a KMZ file: {error}"));
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    let (mut archive, mut left) = (zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?, *limits);
     let is_document = |name: &[u8]| name.to_ascii_lowercase().ends_with(b".kml") && !name.starts_with(b"__MACOSX");
-    let Some(index) = archive.file_names_raw().position(is_document) else { bail!("there is no .kml file in it") };
-    read_limited(archive.by_index(index).map_err(damaged)?, limits)
+    let indexes: Vec<usize> =
+        (0..).zip(archive.file_names_raw()).filter(|(_, name)| is_document(name)).map(|(index, _)| index).collect();
+    let read = |index: usize| {
+        read_limited(archive.by_index(index).map_err(damaged)?, &left).inspect(|bytes| left.block -= bytes.len())
+    };
+    indexes.into_iter().map(read).collect()
 }
 
 fn named<'a, 'b>(node: Node<'a, 'b>, tag: &'static str) -> impl Iterator<Item = Node<'a, 'b>> {
@@ -38,14 +51,14 @@ fn named<'a, 'b>(node: Node<'a, 'b>, tag: &'static str) -> impl Iterator<Item = 
 
 fn feature(mark: Node) -> Feature {
     let data = mark.descendants().filter_map(|node| match node.tag_name().name() {
-        "Data" => Some((plain(node.attribute("name")?), child_text(node, "value")?.to_owned())),
+        "Data" => Some((plain(node.attribute("name")?), child_text(node, "value")?)),
         "SimpleData" => Some((plain(node.attribute("name")?), node.text()?.trim().to_owned())),
         _ => None,
     });
-    let own =
-        ["name", "description"].into_iter().filter_map(|tag| Some((tag.to_owned(), child_text(mark, tag)?.to_owned())));
+    let own = ["name", "description"].into_iter().filter_map(|tag| Some((tag.to_owned(), child_text(mark, tag)?)));
     // Google Earth makes ids up, and so the name comes first.
-    let id = child_text(mark, "name").filter(|name| !name.is_empty()).or(mark.attribute("id")).map(String::from);
+    let id =
+        mark.attribute("id").filter(|_| child_text(mark, "name").is_none_or(|name| name.is_empty())).map(String::from);
     Feature { properties: own.chain(data).collect(), id, shape: wkt(mark) }
 }
 

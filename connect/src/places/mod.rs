@@ -110,7 +110,8 @@ fn rows_of(features: impl Iterator<Item = Feature>, reading: &Reading) -> Record
         let property = |name: &str| {
             properties.iter().find(|(own, text)| own == name && !text.is_empty()).map(|(_, text)| text.clone())
         };
-        let id = property("id").or(id).or_else(|| property("name")).unwrap_or_else(|| position.to_string());
+        let unique = |name: String| if seen.contains_key(&name) { format!("{name} ({position})") } else { name };
+        let id = property("id").or(id).or_else(|| property("name").map(unique)).unwrap_or_else(|| position.to_string());
         let broken = |problem: String| Fault::new("bad fence", problem);
         let outcome = shape.map_err(broken).and_then(|shape| {
             if let Some(first) = seen.get(&id).filter(|_| rows.names.iter().any(|name| name == "id")) {
@@ -156,8 +157,9 @@ fn parse_xml(text: &str) -> Result<roxmltree::Document<'_>> {
         .map_err(|error| Error::new(format_args!("this is not well-formed XML: {error}")))
 }
 
-fn child_text<'a>(node: roxmltree::Node<'a, '_>, tag: &str) -> Option<&'a str> {
-    node.children().find(|child| child.has_tag_name(tag))?.text().map(str::trim)
+fn child_text(node: roxmltree::Node, tag: &str) -> Option<String> {
+    let parts = node.children().find(|child| child.has_tag_name(tag))?.children().filter(|part| part.is_text());
+    Some(parts.filter_map(|part| part.text()).collect::<String>().trim().into())
 }
 
 struct Whole(Option<Records>);

@@ -34,10 +34,7 @@ fn time_of_day(text: &str) -> Option<i64> {
 
 fn date(text: &str) -> Option<i64> {
     let spelling = Spelling { date_format: Some("%d%m%y".into()), ..Spelling::default() };
-    text::parse(text.as_bytes(), &Type::Timestamp, &spelling)
-        .ok()
-        .filter(|date| !date.is_null())
-        .map(|date| date.word())
+    text::parse(text.as_bytes(), &Type::Timestamp, &spelling).ok().filter(|_| text.len() == 6).map(|date| date.word())
 }
 
 /// `None` for a sentence that holds no fix. What a logger puts before the `$` is passed over.
@@ -96,7 +93,7 @@ struct NmeaSource {
     lines: Lines,
     rows: RowBuilder,
     name: String,
-    /// A GGA, with its line, that waits to see whether an RMC of its time follows.
+    /// A sentence, with its line, that waits to see whether the other kind follows for its time.
     held: Option<(i64, Sentence)>,
     /// The time of the last row.
     last: Option<i64>,
@@ -125,14 +122,21 @@ impl NmeaSource {
 
     fn take(&mut self, line: i64, mut sentence: Sentence) {
         match self.held.take() {
-            Some((_, held)) if held.time == sentence.time => sentence.properties.extend(held.properties),
-            Some((line, held)) => self.emit(line, held),
+            Some((_, held)) if held.time == sentence.time => {
+                sentence.properties.extend(held.properties);
+                return self.emit(line, Sentence { date: sentence.date.or(held.date), ..sentence });
+            }
+            Some((line, held)) => {
+                self.last = self.last.or(sentence.date.map(|date| date + sentence.time));
+                self.emit(line, held);
+            }
             None => {}
         }
+        let wants_both = self.rows.names.iter().any(|name| ["ele", "hdop", "sat"].contains(&&**name));
         match sentence.date {
-            Some(_) => self.emit(line, sentence),
+            Some(_) if !wants_both => self.emit(line, sentence),
             None if self.last.is_some_and(|last| last.rem_euclid(DAY) == sentence.time) => {}
-            None => self.held = Some((line, sentence)),
+            _ => self.held = Some((line, sentence)),
         }
     }
 

@@ -136,11 +136,16 @@ impl Picture for Map {
             |value: &Option<millrace_core::Value>| value.as_ref().map_or(String::new(), |value| value.text().into()),
             lon.zip(lat),
         );
-        match (shape, point.map(|(lon, lat)| (lon.double(), lat.double())).filter(is_on_globe)) {
+        let point = point.map(|(lon, lat)| (lon.double(), lat.double())).filter(is_on_globe);
+        let shape = shape.or(point.filter(|_| radius.is_some()).map(|(lon, lat)| format!("POINT({lon} {lat})").into()));
+        match (shape, point) {
+            (None, None) if let Some(removed) = self.fences.remove(&name(&fence)) => {
+                self.vertices -= removed.iter().map(Vec::len).sum::<usize>()
+            }
             (Some(shape), _) if self.vertices < MAX_VERTICES && shape.text().matches(['C', 'c']).count() < 100 => {
                 let radius = radius.map_or(0.0, |radius| radius.double());
-                let mut paths =
-                    Geometry::try_from_wkt_str(shape.text()).map_or(Vec::new(), |geometry| outlines(geometry, radius));
+                let mut paths = Geometry::try_from_wkt_str(shape.text().trim_start_matches("SRID=4326;"))
+                    .map_or(Vec::new(), |geometry| outlines(geometry, radius));
                 paths.retain(|path| path.iter().all(is_on_globe));
                 self.left_out += u64::from(paths.is_empty());
                 self.vertices += paths.iter().map(Vec::len).sum::<usize>();

@@ -4,6 +4,7 @@ mod by_column;
 mod by_row;
 mod convert;
 mod display;
+mod lists;
 mod scalar;
 
 use std::sync::Arc;
@@ -11,8 +12,10 @@ use std::sync::Arc;
 pub use by_column::ColumnEvaluator;
 pub use by_row::RowEvaluator;
 pub use convert::{Conversion, convert_column};
+pub use lists::Summary;
 pub use millrace_kernels::compare::Comparison;
 pub use scalar::Arithmetic;
+pub(crate) use scalar::compare as compare_values;
 
 use crate::registry::Function;
 use crate::{Batch, Error, Result, Schema, Type, Value, bail};

@@ -64,7 +64,7 @@ impl Arithmetic {
 
 /// Neither value may be null.
 #[inline]
-pub(super) fn compare(comparison: Comparison, ty: &Type, a: &Value, b: &Value) -> bool {
+pub(crate) fn compare(comparison: Comparison, ty: &Type, a: &Value, b: &Value) -> bool {
     match ty {
         Type::Double => comparison.holds(&a.double(), &b.double()),
         _ if ty.is_word() => comparison.holds(&a.word(), &b.word()),

@@ -9,6 +9,7 @@ mod filter;
 pub mod join;
 mod keep;
 mod number;
+pub mod pattern;
 mod project;
 mod source;
 mod union;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use algorithm::Algorithm;
 pub use connector::{Connector, Format, SinkResult};
-pub use function::{Body, Function};
+pub use function::{Body, Function, Outcome};
 pub use parameters::{Arguments, Kind, Parameter};
 
 use crate::io::Place;

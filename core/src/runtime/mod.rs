@@ -180,8 +180,8 @@ impl Engine {
     pub fn stats(&mut self) -> Vec<OperatorStats> {
         let mut stats = BTreeMap::new();
         self.inspect(|stage| {
-            stats
-                .insert(stage.node, OperatorStats { state_bytes: stage.operator.state_bytes(), ..stage.stats.clone() });
+            let (state_bytes, open_matches) = (stage.operator.state_bytes(), stage.operator.open_matches());
+            stats.insert(stage.node, OperatorStats { state_bytes, open_matches, ..stage.stats.clone() });
         });
         stats.remove(&usize::MAX);
         stats.into_values().collect()

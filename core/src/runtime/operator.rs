@@ -49,6 +49,11 @@ pub trait Operator: Send {
         0
     }
 
+    /// Of a pattern. May take time in proportion to the state.
+    fn open_matches(&self) -> Option<usize> {
+        None
+    }
+
     /// Forgets a partition without emitting anything. See [`KeyColumns::encoded`](crate::state::KeyColumns::encoded).
     fn drop_partition(&mut self, _partition: &[u8]) {}
 

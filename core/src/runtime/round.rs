@@ -98,4 +98,5 @@ pub struct OperatorStats {
     pub rejected: u64,
     pub notes: Notes,
     pub state_bytes: usize,
+    pub open_matches: Option<usize>,
 }

@@ -137,6 +137,10 @@ impl Grid {
         }
     }
 
+    pub fn cells_under(&self, shape: &Shape) -> usize {
+        self.spans(&shape.bounds).map(Iterator::count).iter().product()
+    }
+
     pub fn erase(&mut self, slot: u32, shape: &Shape) {
         let [columns, rows] = self.spans(&shape.bounds);
         for (row, column) in rows.flat_map(|row| columns.clone().map(move |column| (row, column))) {

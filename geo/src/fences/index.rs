@@ -12,6 +12,8 @@ use crate::space::{Bounds, Point};
 
 /// A search of the tree takes about as long as making so many cells of a grid.
 const CELLS_FOR_A_SEARCH: f64 = 16.0;
+const MOST_REPAINTED: usize = 20_000;
+const MOST_UNPAINTED: usize = 4;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fence {
@@ -37,6 +39,8 @@ fn leaf(slot: u32, fence: &Fence) -> Leaf {
 struct Finder {
     tree: RTree<Leaf>,
     grid: Grid,
+    /// Changed fences that are too large to paint each time. Every point is tested against them.
+    unpainted: Vec<u32>,
     blocks: usize,
     lines: usize,
     /// Changes since the last lookup, and since the grid was made; and the searches that a new grid might have spared.
@@ -77,13 +81,20 @@ impl Index {
         let Some(finder) = &mut self.finder else { return };
         if let Some(old) = &old {
             finder.tree.remove(&leaf(slot, old));
-            finder.grid.erase(slot, &old.shape);
+            match finder.unpainted.iter().position(|&other| other == slot) {
+                Some(place) => _ = finder.unpainted.swap_remove(place),
+                None => finder.grid.erase(slot, &old.shape),
+            }
             finder.blocks -= old.blocks();
             finder.lines -= usize::from(matches!(old.shape.figure, Figure::Line(_)));
         }
         if let Some(new) = &self.fences[slot as usize] {
             finder.tree.insert(leaf(slot, new));
-            finder.grid.paint(slot, &new.shape, rules.space);
+            if finder.grid.cells_under(&new.shape) > MOST_REPAINTED && finder.unpainted.len() < MOST_UNPAINTED {
+                finder.unpainted.push(slot);
+            } else {
+                finder.grid.paint(slot, &new.shape, rules.space);
+            }
             finder.blocks += new.blocks();
             finder.lines += usize::from(matches!(new.shape.figure, Figure::Line(_)));
         }
@@ -105,7 +116,7 @@ impl Index {
             && finder.searches as f64 * CELLS_FOR_A_SEARCH > Grid::cost(finder.blocks)
         {
             finder.grid = Grid::new(present.map(|(slot, fence)| (slot, &fence.shape)), finder.blocks, rules.space);
-            (finder.is_stale, finder.searches) = (false, 0);
+            (finder.is_stale, finder.searches, finder.unpainted) = (false, 0, Vec::new());
         }
         finder.fresh_changes = 0;
     }
@@ -146,6 +157,11 @@ impl Index {
                 found.resize(found.len().max(count + 4), (0, 0));
                 found[count..count + 4].copy_from_slice(&cell.map(|entry| (at, entry)));
                 count += cell.iter().filter(|&&entry| entry != VACANT).count();
+                for slot in &finder.unpainted {
+                    found.truncate(count);
+                    found.push((at, slot << 1 | 1));
+                    count += 1;
+                }
             } else if lookup > 0.0 || extent.contains_point(&points[at as usize]) {
                 let (point, around) =
                     (points[at as usize], rules.space.grown(Bounds::of([points[at as usize]]), lookup));
@@ -194,8 +210,8 @@ impl Index {
                 *blocks = self.at(entry >> 1).shape.edges().map_or(&[], |edges| edges.near(points[at as usize][1]));
             }
             // Touching each cache line now lets the misses of the whole group overlap.
-let lines = blocks.iter().flat_map(|blocks| blocks.iter().take(2).flatten());
-black_box(lines.fold(0, |all, line| all ^ line[0].to_bits() ^ line[7].to_bits()));
+            let lines = blocks.iter().flat_map(|blocks| blocks.iter().take(2).flatten());
+            black_box(lines.fold(0, |all, line| all ^ line[0].to_bits() ^ line[7].to_bits()));
             for &index in group {
                 let (at, entry) = &mut found[index];
                 *entry ^= u32::from(self.at(*entry >> 1).shape.has(points[*at as usize], 0.0, rules));

@@ -44,6 +44,15 @@ pub struct Crossing {
     pub is_to_left: bool,
 }
 
+/// A point on the edge's line is moved a hair along x, and far less along y, in the direction of `nudge`.
+fn is_left(edge @ [from, to]: edges::Edge, point: Point, nudge: f64) -> bool {
+    match edges::side(edge, point) {
+        0 if from[1] != to[1] => (from[1] - to[1]) * nudge > 0.0,
+        0 => (to[0] - from[0]) * nudge > 0.0,
+        side => side > 0,
+    }
+}
+
 impl Shape {
     pub fn new(outline: &Outline, radius: Option<f64>, rules: &Rules) -> Result<Self, String> {
         let space = rules.space;
@@ -129,7 +138,7 @@ impl Shape {
         if is_inside.unwrap_or(is_left) { 0.0 - gap } else { gap }
     }
 
-    /// A point on the line counts as being to its right, so that to touch it twice is to cross it twice or not at all.
+    /// The move is taken to lie a hair to the east, so that one which only touches a line crosses it twice or not at all.
     pub fn crossings(&self, from: Point, to: Point) -> impl Iterator<Item = Crossing> {
         let edges = if let Figure::Line(edges) = &self.figure {
             Some(edges.between(from[1].min(to[1]), from[1].max(to[1])))
@@ -137,11 +146,11 @@ impl Shape {
             None
         };
         edges.into_iter().flatten().filter_map(move |edge @ [start, end]| {
-            let is_to_left = edges::side(edge, to) > 0;
+            let is_to_left = is_left(edge, to, 1.0);
             let height =
                 |[x, y]: Point| ((end[0] - start[0]) * (y - start[1]) - (end[1] - start[1]) * (x - start[0])).abs();
-            let crosses = is_to_left != (edges::side(edge, from) > 0)
-                && (edges::side([from, to], start) > 0) != (edges::side([from, to], end) > 0);
+            let crosses = is_to_left != is_left(edge, from, 1.0)
+                && is_left([from, to], start, -1.0) != is_left([from, to], end, -1.0);
             crosses.then(|| Crossing { along: (height(from) / (height(from) + height(to))).max(0.0), is_to_left })
         })
     }

@@ -95,20 +95,21 @@ fn area(ring: &[Lifted]) -> (f64, Point) {
 /// Shells run anticlockwise and holes clockwise, so that parts which overlap do not cancel.
 pub fn of_polygons(polygons: &[Vec<Path>], space: Space) -> Result<Drawing, String> {
     let (mut edges, mut balance) = (Vec::new(), Balance { space, origin: None, moments: [0.0; 2], weight: 0.0 });
+    // A sliver is left out, if the fence has any other part.
+    let mut problem = "it is empty";
     for (index, ring) in polygons.iter().flat_map(|rings| rings.iter().enumerate()) {
         let mut ring = lifted(ring, space)?;
         let Some(&[first, second]) = ring.first_chunk().filter(|_| ring.len() >= 4) else {
-            if index > 0 {
-                continue;
-            }
-            return Err("a polygon needs three different points".into());
+            problem = "a polygon needs three different points";
+            continue;
         };
         let line = [placed(first, 0.0), placed(second, 0.0)];
         if index == 0
             && ring.iter().all(|&point| super::edges::side(line, placed(point, 0.0)) == 0)
             && ring[ring.len() - 1].1 == 0.0
         {
-            return Err("a polygon's points all lie on one line".into());
+            problem = "a polygon's points all lie on one line";
+            continue;
         }
         // A ring that goes round the globe is the rim of a cap.
         if let Some(&([x, _], turns)) = ring.last().filter(|(_, turns)| *turns != 0.0) {
@@ -122,5 +123,5 @@ pub fn of_polygons(polygons: &[Vec<Path>], space: Space) -> Result<Drawing, Stri
         balance.add(centroid, if index == 0 { area.abs() } else { -area.abs() });
         add_copies(&ring, space, &mut edges);
     }
-    Ok(Drawing { edges, centre: balance.centre() })
+    if edges.is_empty() { Err(problem.into()) } else { Ok(Drawing { edges, centre: balance.centre() }) }
 }

@@ -69,6 +69,21 @@ impl Visit {
             emit(self.fence.event("exit", fix, Some((fix.time - self.entered.time).max(0)), detail));
         }
     }
+
+    /// The object is known, or taken, to have stayed as it was until `time`. False if that ends the visit.
+    fn lasts_until(&mut self, time: i64, min_time: i64, emit: Emit) -> bool {
+        match self.left {
+            Some(left) if time - left.time >= min_time => {
+                self.end(left, None, emit);
+                return false;
+            }
+            None if self.evidence.take_if(|_| time - self.entered.time >= min_time).is_some() => {
+                emit(self.fence.event("enter", self.entered, Some(0), None));
+            }
+            _ => {}
+        }
+        true
+    }
 }
 
 /// Crossings of one line that have not been emitted, less those that were taken back.
@@ -77,6 +92,19 @@ struct Passage {
     fence: Met,
     to_left: i64,
     last: Fix,
+    /// Whether the object is a margin away from the line.
+    is_clear: bool,
+}
+
+impl Passage {
+    fn event(&self) -> Event<'_> {
+        self.fence.event(
+            "cross",
+            self.last,
+            None,
+            Some(if self.to_left > 0 { "right_to_left" } else { "left_to_right" }),
+        )
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -87,28 +115,43 @@ pub struct Object {
     /// In the order that they began.
     visits: Vec<Visit>,
     passages: Vec<Passage>,
+    /// The stamp that its last timeout was given.
+    timed_out: Option<i64>,
 }
 
 impl Object {
     pub fn is_anywhere(&self) -> bool {
-        !self.visits.is_empty()
+        !self.visits.is_empty() || !self.passages.is_empty()
     }
 
     pub fn time_out(&mut self, timeout: i64, emit: Emit) {
         let Some(last) = self.last.take() else { return };
+        self.passages.drain(..).filter(|passage| passage.is_clear).for_each(|passage| emit(passage.event()));
+        self.timed_out = Some(last.time + timeout);
         self.visits
             .drain(..)
             .for_each(|visit| visit.end(Fix { time: last.time + timeout, ..last }, Some("timeout"), emit));
-        self.passages.clear();
     }
 
     /// `inside` has the slots of the fences that have the fix, by their serials.
     pub fn see(&mut self, fix: Fix, inside: &[u32], fences: &Fences, patience: &Patience, emit: Emit) {
-        if let Some(timeout) =
-            patience.timeout.filter(|&timeout| self.last.is_some_and(|last| (fix.time - last.time).abs() >= timeout))
-        {
-            self.time_out(timeout, emit);
+        match self.last.map(|last| fix.time - last.time) {
+            // The stamps before this one were false, and so was what they began.
+            Some(..0) => {
+                self.visits
+                    .iter_mut()
+                    .for_each(|visit| (visit.entered.time, visit.left) = (visit.entered.time.min(fix.time), None));
+                (self.last, self.timed_out) = (Some(fix), None);
+            }
+            Some(gap) if let Some(timeout) = patience.timeout.filter(|&timeout| gap >= timeout) => {
+                self.time_out(timeout, emit)
+            }
+            _ => {}
         }
+        // A backlog can reach back before a timeout that the clock has already given.
+        let earliest = self.timed_out.unwrap_or(i64::MIN);
+        let emit: Emit =
+            &mut |event| emit(Event { fix: Fix { time: event.fix.time.max(earliest), ..event.fix }, ..event });
         let before = self.last.replace(fix);
         let (mut is_known, rules) = (vec![false; inside.len()], &fences.declared.rules);
         self.visits.retain_mut(|visit| {
@@ -116,16 +159,21 @@ impl Object {
                 visit.end(fix, Some("fence removed"), emit);
                 return false;
             };
+            if !visit.lasts_until(
+                before.map_or(fix.time, |before| before.time.midpoint(fix.time)),
+                patience.min_time,
+                emit,
+            ) {
+                return false;
+            }
             let place = inside.binary_search_by_key(&visit.fence.serial, |&slot| fences.index.at(slot).serial);
+            let has_margin = patience.margin > 0.0 && visit.evidence.is_none();
             let is_there = place.map(|place| is_known[place] = true).is_ok()
-                || patience.margin > 0.0 && shape.has(fix.point, patience.margin, rules);
+                || has_margin && shape.has(fix.point, patience.margin, rules);
             visit.evidence = visit.evidence.map(|evidence| evidence + if is_there { 2 } else { -1 });
             visit.left = visit.left.or(Some(fix)).filter(|_| !is_there);
-            let has_left = visit.left.is_some_and(|left| (fix.time - left.time).abs() >= patience.min_time);
-            if has_left {
-                visit.end(fix, None, emit);
-            }
-            !has_left
+            visit.evidence.is_none_or(|evidence| evidence >= 0)
+                && (is_there || visit.lasts_until(fix.time, patience.min_time, emit))
         });
         if let Some(before) = before.filter(|_| fences.index.has_lines() || !self.passages.is_empty()) {
             self.cross(before, fix, fences, patience, emit);
@@ -141,14 +189,8 @@ impl Object {
         };
         self.visits.extend(entered.map(visit));
         for visit in self.visits.iter_mut().filter(|visit| visit.left.is_none()) {
-            let stay = (fix.time - visit.entered.time).abs();
-            if visit
-                .evidence
-                .take_if(|evidence| before.is_none() || stay >= patience.min_time && *evidence >= 0)
-                .is_some()
-            {
-                emit(visit.fence.event("enter", visit.entered, Some(0), None));
-            }
+            visit.lasts_until(fix.time, if before.is_none() { 0 } else { patience.min_time }, emit);
+            let stay = fix.time - visit.entered.time;
             if visit.evidence.is_none() && !visit.has_dwelt && patience.dwell.is_some_and(|dwell| stay >= dwell) {
                 visit.has_dwelt = true;
                 emit(visit.fence.event("dwell", fix, Some(stay), None));
@@ -162,29 +204,28 @@ impl Object {
         crossings.sort_by(|a, b| {
             a.0.along.total_cmp(&b.0.along).then(fences.index.at(a.1).serial.cmp(&fences.index.at(b.1).serial))
         });
-        let direction = |is_to_left: bool| Some(if is_to_left { "right_to_left" } else { "left_to_right" });
+
         for (Crossing { along, is_to_left }, slot, point) in crossings {
             let (fence, last) = (
                 Met::new(slot, fences),
                 Fix { time: from.time + ((to.time - from.time) as f64 * along).round() as i64, point },
             );
             let to_left = if is_to_left { 1 } else { -1 };
-            match self.passages.iter_mut().find(|passage| passage.fence.serial == fence.serial) {
-                _ if patience.margin == 0.0 && patience.min_time == 0 => {
-                    emit(fence.event("cross", last, None, direction(is_to_left)))
-                }
-                Some(passage) => (passage.to_left, passage.last) = (passage.to_left + to_left, last),
-                None => self.passages.push(Passage { fence, to_left, last }),
+            let passage = Passage { fence, to_left, last, is_clear: false };
+            match self.passages.iter_mut().find(|known| known.fence.serial == passage.fence.serial) {
+                _ if patience.margin == 0.0 && patience.min_time == 0 => emit(passage.event()),
+                Some(known) => (known.to_left, known.last) = (known.to_left + to_left, last),
+                None => self.passages.push(passage),
             }
         }
-        self.passages.retain(|Passage { fence, to_left, last }| {
-            let Some(shape) = fence.shape(fences).filter(|_| *to_left != 0) else { return false };
-            let is_clear = (to.time - last.time).abs() >= patience.min_time
-                && shape.distance(to.point, false, rules.space).abs() >= patience.margin;
-            if is_clear {
-                emit(fence.event("cross", *last, None, direction(*to_left > 0)));
+        self.passages.retain_mut(|passage| {
+            let Some(shape) = passage.fence.shape(fences).filter(|_| passage.to_left != 0) else { return false };
+            passage.is_clear = shape.distance(to.point, false, rules.space).abs() >= patience.margin;
+            let is_sure = passage.is_clear && (to.time - passage.last.time).abs() >= patience.min_time;
+            if is_sure {
+                emit(passage.event());
             }
-            !is_clear
+            !is_sure
         });
     }
 

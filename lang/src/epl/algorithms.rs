@@ -21,9 +21,14 @@ fn called(node: &Node) -> Option<(&String, &[Node])> {
 impl Module<'_> {
     /// The rows of a stream in `from`, and whether it is a table. A table function uses up the item's filters.
     pub(super) fn rows_of(&mut self, item: &mut FromItem) -> Parsed<(Stream, bool)> {
-        match self.algorithm(&item.stream, &item.filters)? {
-            Some(algorithm) => Ok((self.apply(algorithm, item.stream.at, &std::mem::take(&mut item.filters))?, false)),
-            None => self.streams.read(&item.stream),
+        let rows = match (&item.pattern, self.algorithm(&item.stream, &item.filters)?) {
+            (Some(pattern), _) => (self.pattern(pattern)?, false),
+            (_, Some(algorithm)) => (self.apply(algorithm, item.stream.at, &std::mem::take(&mut item.filters))?, false),
+            _ => self.streams.read(&item.stream)?,
+        };
+        match item.recognize.take() {
+            Some(clause) if !rows.1 => Ok((self.recognized(rows.0, item, &clause)?, false)),
+            _ => Ok(rows),
         }
     }
 
@@ -57,10 +62,10 @@ impl Module<'_> {
     }
 
     /// An expression over the fields of one stream.
-    fn over(&self, stream: Stream, name: &str, node: &Node) -> Parsed<Expr> {
+    pub(super) fn over(&self, stream: Stream, name: &str, node: &Node) -> Parsed<Expr> {
         let mut scope = Scope::new(self.environment.registry, &self.declarations, self.environment.limits.expression);
         scope.add_side(name, self.plan.schema(stream));
-        Placement::of_side(&scope.sides[0]).place(&scope.lower_in("a table function", node)?).at(node.at)
+        Placement::of_side(&scope.sides[0]).place(&scope.lower_in("this place", node)?).at(node.at)
     }
 
     fn apply(&mut self, algorithm: Algorithm, at: usize, args: &[Node]) -> Parsed<Stream> {

@@ -3,6 +3,7 @@
 use millrace_core::expr::{Arithmetic, Comparison};
 use millrace_core::{Expr, Type};
 
+use super::parse_pattern::{Part, Recognize};
 pub use crate::lexer::Lexeme as Name;
 
 #[derive(Clone, Debug)]
@@ -113,7 +114,10 @@ pub struct View {
 
 #[derive(Clone, Debug)]
 pub struct FromItem {
+    /// For a pattern, a name that is made up.
     pub stream: Name,
+    pub pattern: Option<Part>,
+    pub recognize: Option<Recognize>,
     pub filters: Vec<Node>,
     pub views: Vec<View>,
     pub alias: Option<Name>,

@@ -162,6 +162,7 @@ impl Scope<'_> {
     fn lower_form(&mut self, node: &Node) -> Parsed<Expr> {
         let Node { form, args, at, .. } = node;
         match form {
+            Form::Method(_) | Form::Is if let Some(expr) = self.of_whole_tag(node) => expr,
             Form::Name(name) => self.name(name, node),
             Form::Member(name) => self.member(name, node),
             Form::Call { name, is_distinct } => self.call(name, *is_distinct, node),
@@ -187,7 +188,7 @@ impl Scope<'_> {
         match self.bindings.get(name) {
             Some(Binding::Value(value)) => Ok(value.clone()),
             _ if self.has_field(name) => self.field(name, node.at),
-            _ if self.side_named(name).is_some() => {
+            _ if self.side_named(name).is_some() || self.tag_fields(node).is_some() => {
                 Err(unsupported(node.at, format_args!("a whole event as a value; write `{name}.FIELD`")))
             }
             _ if self.declarations.contains_key(name) || name.eq_ignore_ascii_case("current_timestamp") => {
@@ -203,10 +204,19 @@ impl Scope<'_> {
             (Form::Name(alias), _) if let Some(side) = self.side_named(alias) => {
                 Ok(self.field_of(side, self.sides[side].schema.index_of(name).at(node.at)?))
             }
+            _ if let Some(field) = self.tag_member(name, node)? => Ok(field),
             (_, Some(class)) if let Some(constant) = super::functions::class_constant(class, name) => Ok(constant),
             (Form::Call { .. } | Form::Method(_), _) => self.field_of_chosen_event(owner, name, node.at),
             (Form::Name(alias), _) if !self.has_field(alias) => {
-                Err(Error::unknown("stream", alias, self.sides.iter().map(|side| &side.name))).at(owner.at)
+                let tags = self
+                    .sides
+                    .iter()
+                    .flat_map(|side| side.schema.names())
+                    .filter_map(|name| Some(name.split_once('.')?.0));
+                let mut known: Vec<&str> =
+                    self.sides.iter().map(|side| &*side.name).filter(|name| !name.is_empty()).chain(tags).collect();
+                known.dedup();
+                Err(Error::unknown("stream or tag", alias, known)).at(owner.at)
             }
             _ => Err(unsupported(node.at, "nested properties")),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use millrace_core::expr::Conversion;
+use millrace_core::expr::{Conversion, Summary};
 use millrace_core::ops::aggregate::Coverage;
 use millrace_core::{Error, Expr, Result, Type, bail};
 
@@ -205,7 +205,10 @@ impl Scope<'_> {
             }
             ("get", [array, position]) if class.is_none() => array.clone().index(position.clone()),
             ("min" | "max", [_, _]) if class.is_some() => self.extreme(name, args),
-            ("countOf", [_]) => self.registry.call("size", args),
+            ("firstOf", [array]) => array.clone().index(0.into()),
+            (_, [array]) if let Some(summary) = Summary::ALL.into_iter().find(|summary| summary.name() == name) => {
+                array.clone().summarised(summary)
+            }
             ("random", []) => bail!("millrace does not support `Math.random`"),
             _ if self.registry.function_names().any(|known| known == name) => self.registry.call(name, args),
             _ => Err(Error::unknown("method", name, self.registry.function_names())),

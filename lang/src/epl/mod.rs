@@ -8,9 +8,13 @@ mod functions;
 mod join;
 mod parse;
 mod parse_expr;
+mod parse_pattern;
+mod pattern;
+mod recognize;
 mod scope;
 mod select;
 mod streams;
+mod tags;
 mod windows;
 
 use std::collections::{HashMap, HashSet};

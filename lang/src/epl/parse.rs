@@ -200,9 +200,20 @@ impl Parser {
         select.from.push(self.joined_stream([false; 2])?);
         while let Some(keeps) = self.join_kind()? {
             let item = self.joined_stream(keeps)?;
-            select.from.push(FromItem { on: self.clause("on")?, ..item });
+            let stream = Name {
+                text: if item.pattern.is_some() {
+                    format!("pattern{}", select.from.len() + 1)
+                } else {
+                    item.stream.text.clone()
+                },
+                ..item.stream.clone()
+            };
+            select.from.push(FromItem { on: self.clause("on")?, stream, ..item });
         }
-        self.refuse_any_of(&[("match_recognize", "`match_recognize`")])?;
+        if self.sees("match_recognize") && select.from.len() > 1 {
+            return Err(error_at(self.at(), "`match_recognize` takes one stream; insert the join into one first"));
+        }
+        select.from[0].recognize = self.eat("match_recognize").then(|| self.recognize()).transpose()?;
         select.condition = self.clause("where")?;
         if self.eat_all(&["group", "by"]) {
             self.refuse_any_of(&[("rollup", "`rollup`"), ("cube", "`cube`"), ("grouping", "`grouping sets`")])?;
@@ -240,13 +251,12 @@ impl Parser {
     }
 
     fn joined_stream(&mut self, keeps: [bool; 2]) -> Parsed<FromItem> {
-        if self.sees("pattern") && (self.sees_at(1, "[") || self.sees_at(1, "@")) {
-            return Err(unsupported(self.at(), "patterns"));
-        }
+        let is_pattern = self.sees("pattern") && (self.sees_at(1, "[") || self.sees_at(1, "@"));
         if self.sees_at(1, ":") {
             self.refuse_any_of(&[("sql", "joins with SQL databases"), ("method", "joins with Java methods")])?;
         }
         let stream = self.name()?;
+        let pattern = is_pattern.then(|| self.pattern()).transpose()?;
         let filters = if self.eat("(") { self.list_until(")", Self::expression)? } else { Vec::new() };
         self.refuse_any_of(&[("[", "contained events")])?;
         let mut views = Vec::new();
@@ -263,7 +273,18 @@ impl Parser {
         let alias = (self.eat("as") || self.sees_plain_name()).then(|| self.name()).transpose()?;
         let is_unidirectional = self.eat("unidirectional");
         let is_union = !self.eat_all(&["retain", "-", "intersection"]) && self.eat_all(&["retain", "-", "union"]);
-        Ok(FromItem { stream, filters, views, alias, is_unidirectional, is_union, keeps, on: None })
+        Ok(FromItem {
+            stream,
+            pattern,
+            recognize: None,
+            filters,
+            views,
+            alias,
+            is_unidirectional,
+            is_union,
+            keeps,
+            on: None,
+        })
     }
 
     fn split(&mut self) -> Parsed<Body> {

@@ -247,7 +247,7 @@ impl Parser {
         Ok((if is_range { Form::Range { includes: [opens, closes], is_negated } } else { Form::In }, items))
     }
 
-    fn concatenation(&mut self) -> Parsed<Node> {
+    pub fn concatenation(&mut self) -> Parsed<Node> {
         self.connective("||", Form::Concatenate, |parser| {
             parser.arithmetic(&[("+", Arithmetic::Add), ("-", Arithmetic::Subtract)], |parser| {
                 parser.arithmetic(
@@ -306,7 +306,7 @@ impl Parser {
             _ if let Some(constant) = constant => (Form::Literal(constant), Vec::new()),
             Kind::Number(number) => {
                 let number = self.literal(number);
-                return if self.sees_unit_at(0)? { self.period(number) } else { Ok(number) };
+                return self.with_unit(number);
             }
             Kind::Text => (Form::Literal(self.advance().text.as_str().into()), Vec::new()),
             _ if self.eat("(") => {
@@ -380,6 +380,11 @@ impl Parser {
         }
         let word = self.peek_at(ahead);
         Ok(word.kind == Kind::Word && word.text.len() > 2 && text::unit_micros(&word.text).is_some())
+    }
+
+    /// A period, if a unit follows `count`.
+    pub fn with_unit(&mut self, count: Node) -> Parsed<Node> {
+        if self.sees_unit_at(0)? { self.period(count) } else { Ok(count) }
     }
 
     /// The first unit is next.

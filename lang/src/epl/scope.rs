@@ -53,6 +53,8 @@ pub struct Scope<'a> {
     /// The clause being lowered, if it cannot have aggregates.
     pub forbids_aggregates: Option<&'static str>,
     pub bindings: HashMap<String, Binding>,
+    /// The tags that stand for their last event, within their own repetition.
+    pub repeating: Vec<String>,
     /// How much deeper declared expressions may go, and how many more nodes they may expand to.
     pub depth_left: usize,
     pub nodes_left: usize,
@@ -69,6 +71,7 @@ impl<'a> Scope<'a> {
             only_side: None,
             forbids_aggregates: None,
             bindings: HashMap::new(),
+            repeating: Vec::new(),
             depth_left: max_depth,
             nodes_left: 1 << 20,
         }

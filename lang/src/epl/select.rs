@@ -2,7 +2,7 @@
 
 use millrace_core::data::order::SortKey;
 use millrace_core::ops::aggregate::{Coverage, Report};
-use millrace_core::ops::{Aggregate, Arrange};
+use millrace_core::ops::{Aggregate, Arrange, Derive};
 use millrace_core::{Expr, Plan, Result, Stream, Type};
 
 use super::ast::{Form, Item, Node, Select, Selector};
@@ -39,7 +39,12 @@ fn lower_items(scope: &mut Scope, items: &[Item]) -> Parsed<Vec<(String, Expr)>>
             _ if is_everything => 0..scope.sides.len(),
             Some(side) if node.form == Form::Star => side..side + 1,
             _ => {
-                let node = if node.form == Form::Star { &node.args[0] } else { node };
+                let (is_starred, node) = if node.form == Form::Star { (true, &node.args[0]) } else { (false, node) };
+                if let Some(own) = scope.tag_fields(node) {
+                    let prefix = if is_starred && !is_aliased { String::new() } else { format!("{name}.") };
+                    fields.extend(own.into_iter().map(|(name, field)| (format!("{prefix}{name}"), field)));
+                    continue;
+                }
                 fields.push((name.clone(), scope.lower(node)?));
                 continue;
             }
@@ -175,6 +180,17 @@ pub fn select(
     let early_condition = clauses.condition.take_if(|condition| !scope.has_windows && reads_only_fields(condition));
     let mut sides = Vec::new();
     for (side, (item, &(stream, is_table))) in select.from.iter().zip(inputs).enumerate() {
+        // Each match is an event of its own, which matters only to what takes a step as a whole.
+        let is_by_steps = scope.has_windows
+            || report.is_some()
+            || select.is_distinct
+            || !select.order.is_empty()
+            || select.limit.is_some();
+        let stream = if item.pattern.is_some() && is_by_steps {
+            plan.add(Derive { rank: 0 }, &[stream]).at(at)?
+        } else {
+            stream
+        };
         let (flow, is_fused) =
             SideBuilder::new(plan, &mut scope, side, stream).build(item, early_condition.as_ref(), needs)?;
         report = if is_fused { Some(Report::Batches) } else { report };

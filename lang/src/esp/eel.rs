@@ -120,7 +120,7 @@ impl<'a> Eel<'a> {
         Ok(Self { schema: schema.clone(), ..eel })
     }
 
-    fn cursor_for(&self, text: &Text) -> Parsed<Cursor> {
+    pub(super) fn cursor_for(&self, text: &Text) -> Parsed<Cursor> {
         let lexemes = lex(&text.value, Dialect::Eel).map_err(|error| Located { at: text.at + error.at, ..error })?;
         let lexemes = lexemes.into_iter().map(|lexeme| Lexeme { at: text.at + lexeme.at, ..lexeme }).collect();
         Ok(Cursor::new(lexemes, text.at + text.value.len(), self.environment.limits.expression))
@@ -376,15 +376,24 @@ impl<'a> Eel<'a> {
         }
     }
 
+    pub(super) fn field_named(&self, name: &str) -> Option<usize> {
+        self.schema.position(name).or_else(|| self.schema.names().position(|field| field.eq_ignore_ascii_case(name)))
+    }
+
+    /// Whether it means something other than a field.
+    pub(super) fn is_known_word(&self, word: &str) -> bool {
+        let constants = ["true", "false", "null", "not", "ESP_OPCODE", "ESP_FLAGS"];
+        self.variable(word).is_some() || KEYWORDS.iter().chain(&constants).any(|known| known.eq_ignore_ascii_case(word))
+    }
+
     fn name(&self, name: &str, at: usize) -> Parsed<Expr> {
-        let in_any_case = || self.schema.names().position(|field| field.eq_ignore_ascii_case(name));
         Ok(match (self.variable(name), &*name.to_uppercase()) {
             (Some((variable, ty)), _) => Expr::read(variable, ty),
             (_, "ESP_OPCODE") => Expr::opcode(),
             (_, "ESP_FLAGS") => Expr::flags(),
             _ => Expr::column(
                 &self.schema,
-                self.schema.index_of(name).or_else(|error| in_any_case().ok_or(error)).at(at)?,
+                self.schema.index_of(name).or_else(|error| self.field_named(name).ok_or(error)).at(at)?,
             ),
         })
     }

@@ -8,6 +8,8 @@ mod flow;
 mod geofence;
 mod graph;
 mod join;
+mod logic;
+mod pattern;
 mod schema;
 mod windows;
 mod xml;

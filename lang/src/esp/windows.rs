@@ -20,7 +20,7 @@ const COMMON_CHILDREN: [&str; 2] = ["connectors", "splitter-expr"];
 const COMMON_ATTRIBUTES: [&str; 4] = ["name", "index", "insert-only", "output-insert-only"];
 
 /// ESP's windows that are not built.
-const UNSUPPORTED: [&str; 19] = [
+const UNSUPPORTED: [&str; 18] = [
     "custom",
     "functional",
     "lua",
@@ -28,7 +28,6 @@ const UNSUPPORTED: [&str; 19] = [
     "model-supervisor",
     "notification",
     "object-tracker",
-    "pattern",
     "procedural",
     "python",
     "score",
@@ -63,7 +62,7 @@ type Fields = Vec<(String, Expr)>;
 type Build = fn(&mut WindowBuilder) -> Parsed<Flow>;
 
 /// Each kind, the children and attributes that it has besides the common ones, and what builds it.
-const KINDS: [(&str, &[&str], &[&str], Build); 9] = [
+const KINDS: [(&str, &[&str], &[&str], Build); 10] = [
     ("calculate", &["schema", "schema-string", "parameters", "input-map", "output-map"], &["algorithm"], |window| {
         window.calculate()
     }),
@@ -74,6 +73,7 @@ const KINDS: [(&str, &[&str], &[&str], Build); 9] = [
     ("aggregate", &["schema", "schema-string", "output"], &[], |window| window.aggregate()),
     ("join", &["join", "output", "expr-initialize"], &[], |window| window.join()),
     ("geofence", &["geofence", "geometry", "position", "output"], &[], |window| window.geofence()),
+    ("pattern", &["schema", "schema-string", "patterns", "expr-initialize"], &[], |window| window.pattern()),
     ("union", &[], &["strict"], |window| window.union()),
 ];
 
