@@ -17,7 +17,8 @@ from driver.paths import WORKLOADS
 from driver.process import BenchError, log
 from driver.results import Answer, Result
 
-DEFAULT_WORKLOADS = "filter,tumble,slide,lookup,surge,join"
+DEFAULT_WORKLOADS = "filter,tumble,slide,lookup,surge,join,pattern"
+WITHOUT_FLINK = {"absence", "steps"}
 MEMORY_CHECK_FACTOR = 10
 
 
@@ -48,6 +49,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if min(args.rows, args.keys) <= 0 or args.seed < 0 or not 0 <= args.skew < math.inf:
         parser.error("--rows and --keys must be positive; --skew and --seed at least 0")
+    if "flink" in args.engines and WITHOUT_FLINK.intersection(args.workloads):
+        parser.error("Flink has no query for absence or steps; leave it out of --engines")
     return args
 
 

@@ -29,7 +29,6 @@ fn errors_point_at_the_place_and_suggest_the_nearest_name() {
 #[test]
 fn what_is_not_built_is_refused_by_name() {
     for (statement, feature) in [
-        ("select * from pattern [every A]", "patterns"),
         ("select * from A output every 1 sec", "`output` clauses"),
         ("select (select v from A#lastevent) from A", "sub-queries"),
         ("create window W#keepall as A", "named windows"),

@@ -6,6 +6,7 @@ mod epl;
 mod esp;
 mod files;
 mod geofences;
+mod patterns;
 mod signals;
 mod time;
 

@@ -1,11 +1,11 @@
 //! `match_recognize`. What `prev` and the aggregates read becomes a further field of each row, named `#1` and so on.
 
-use millrace_core::expr::{Arithmetic, Comparison, Conversion, Summary};
+use millrace_core::expr::{Arithmetic, Summary};
 use millrace_core::ops::pattern::{Logic, Pattern, Recognition, Regex, Tag, Watch};
 use millrace_core::ops::window::{Distance, Lookback, Retention};
-use millrace_core::ops::{Keep, Number, Window};
+use millrace_core::ops::{Keep, Window};
 use millrace_core::plan::Span;
-use millrace_core::{Error, Expr, Result, Stream, Type};
+use millrace_core::{Error, Expr, Result, Stream};
 
 use super::Module;
 use super::ast::{Form, FromItem, Name, Node};
@@ -97,36 +97,19 @@ impl Builder<'_, '_> {
         self.module.plan.project(self.stream, fields).map(|stream| self.stream = stream).map(|()| name)
     }
 
-    /// `value` as it was so many rows before in the partition, if that row is still in the window.
+    /// Adds `value` as it was so many rows before in the partition.
     fn previous(&mut self, value: Expr, rows: usize) -> Result<String> {
         let (width, plan) = (self.module.plan.schema(self.stream).len(), &mut self.module.plan);
-        let (stream, age, reach) = match self.window {
-            Some(Span::Length(length)) => {
-                let numbered = plan.add(Number { name: "#number".into(), ..Number::default() }, &[self.stream])?;
-                (numbered, Expr::column_of_type(Type::Long, width), length as i64)
-            }
-            Some(Span::Time(period)) => (self.stream, Expr::now().convert(&Type::Long, Conversion::Checked)?, period),
-            None => (self.stream, 0_i64.into(), 1),
-        };
-        let (stream, mut group) = plan.columns_for(stream, &[&self.partition[..], &[value, age]].concat())?;
-        let (looked_at, first) = (group.split_off(self.partition.len()), plan.schema(stream).len());
+        let (stream, mut group) = plan.columns_for(self.stream, &[&self.partition[..], &[value]].concat())?;
         let lookbacks =
-            looked_at.iter().map(|&column| Lookback::Previous { column, distance: Distance::Rows(rows) }).collect();
+            Vec::from_iter(group.pop().map(|column| Lookback::Previous { column, distance: Distance::Rows(rows) }));
         let stream = plan.add(
             Window { rules: vec![Retention::Length(rows + 1)], group, lookbacks, ..Window::default() },
             &[stream],
         )?;
-        let stream = plan.add(Keep::inserts(), &[stream])?;
-        let [age, value, then] =
-            [looked_at[1], first, first + 1].map(|column| Expr::column(plan.schema(stream), column));
-        let is_present = age.arithmetic(Arithmetic::Subtract, then)?.compare(Comparison::Less, reach.into())?;
-        let name = format!("#{width}");
-        self.stream = plan.extended(
-            stream,
-            width,
-            None,
-            vec![(name.clone(), Expr::case(vec![(is_present, value)], Expr::null())?)],
-        )?;
+        let (stream, name) = (plan.add(Keep::inserts(), &[stream])?, format!("#{width}"));
+        let value = Expr::column(plan.schema(stream), plan.schema(stream).len() - 1);
+        self.stream = plan.extended(stream, width, None, vec![(name.clone(), value)])?;
         Ok(name)
     }
 

@@ -400,8 +400,9 @@ impl Matcher for Attempts {
             while id != NONE {
                 let (frame, serial) = (instances.frame(id), instances.get(id, SERIAL));
                 if work.fits(&program.leaves[leaf as usize], frame, row) {
-                    let opening = frame.get(program.width).copied().unwrap_or(0);
-                    hits.push((u64::from(opening) << 32 | u64::from(serial), id, serial, row));
+                    let rank =
+                        frame.get(program.width).copied().unwrap_or((!program.leaves[leaf as usize].conditions).into());
+                    hits.push((u64::from(rank) << 32 | u64::from(serial), id, serial, row));
                 }
                 id = instances.get(id, OLDER);
             }

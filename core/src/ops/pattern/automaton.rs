@@ -69,8 +69,9 @@ pub struct Automaton {
     pub rules: Recognition,
     /// The first is [`ACCEPT`], and its `next` are where attempts begin.
     pub states: Vec<State>,
-    /// The tags that have a greedy quantifier of their own.
-    pub greedy: Vec<usize>,
+    /// The tags whose rows count in ranking two ways to match, each with how many it must have anyway. As in Esper,
+    /// those under `+` do not.
+    pub greedy: Vec<(usize, u32)>,
     /// The tags that conditions read. Two attempts in one state have one future if they agree in these.
     pub deciding: Vec<usize>,
 }
@@ -80,14 +81,13 @@ pub const ACCEPT: u32 = 0;
 impl Regex {
     fn strand(&self, automaton: &mut Automaton) -> Result<Strand> {
         if automaton.states.len() > MAX_STATES {
- bail!("this pattern has over {MAX_STATES} steps once it is written out");
- }
- let mut all = |parts: &mut dyn Iterator<Item = &Self>| {
+            bail!("this pattern has over {MAX_STATES} steps once it is written out");
+        }
+        let mut all = |parts: &mut dyn Iterator<Item = &Self>| {
             parts.map(|part| part.strand(automaton)).collect::<Result<Vec<_>>>()
         };
         let joined = |parts: &[Strand], ends: fn(&Strand) -> &[u32]| parts.iter().flat_map(ends).copied().collect();
         match self {
-            
             Self::Row(leaf) => {
                 automaton.states.push(State { leaf: *leaf, next: Vec::new() });
                 let own = vec![automaton.states.len() as u32 - 1];
@@ -101,8 +101,8 @@ impl Regex {
             Self::Sequence(parts) => all(&mut parts.iter()).map(|parts| automaton.chained(parts)),
             Self::Repeat { inner, least, most, is_greedy } => {
                 let mut copies = all(&mut std::iter::repeat_n(&**inner, most.unwrap_or(*least).max(1)))?;
-                if let (Self::Row(leaf), true) = (&**inner, *is_greedy && *most != Some(*least)) {
-                    automaton.greedy.push(*leaf);
+                if let (Self::Row(leaf), true) = (&**inner, *is_greedy && (*least, *most) != (1, None)) {
+                    automaton.greedy.push((*leaf, *least as u32));
                 }
                 let mut optional = Strand { can_be_empty: true, ..Strand::default() };
                 copies
@@ -188,8 +188,12 @@ impl Automaton {
                 "{doublings} optional steps are told apart by `all matches` or by a later condition, and each can double the attempts; the most is {MOST_DOUBLINGS}"
             );
         }
-        let greedy =
-            own.greedy.iter().map(|&leaf| program.leaves[leaf].tag).filter(|&tag| tag < program.width).collect();
+        let greedy = own
+            .greedy
+            .iter()
+            .map(|&(leaf, least)| (program.leaves[leaf].tag, least))
+            .filter(|&(tag, _)| tag < program.width)
+            .collect();
         Ok(Self { deciding, greedy, ..own })
     }
 

@@ -101,8 +101,8 @@ impl Form {
 
 #[derive(Clone, Debug)]
 pub enum Logic {
-    /// An event reaches the waiting terms in the order that they started, or with `is_by_opening`, that their
-    /// attempts were opened by an `Every`.
+    /// An event reaches first the waiting terms that have the most conditions, or with `is_by_opening`, those whose
+    /// attempts an `Every` opened first. Of those, it reaches first the one that started first.
     Terms { root: Term, is_by_opening: bool },
     /// Consecutive rows. The first watch takes every row.
     Rows(Recognition),

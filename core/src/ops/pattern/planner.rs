@@ -55,6 +55,8 @@ pub struct Leaf {
     pub index: Option<(usize, Vec<usize>)>,
     pub tests: Vec<Test>,
     pub rest: Option<Formula>,
+    /// How many conditions it has in all.
+    pub conditions: u8,
     pub description: String,
 }
 
@@ -211,7 +213,10 @@ impl Planner {
         let all = Pattern::fields(&self.program.tags).with(self.program.tags[*tag].schema.iter().cloned());
         Shape { schema: all.clone(), changes: Changes::InsertOnly }.check_expr(condition)?;
         let (mut filters, mut comparisons, mut rest) = (Vec::new(), Vec::new(), Vec::new());
-        for conjunct in conjuncts(condition.clone().condition()?) {
+        let conjuncts = conjuncts(condition.clone().condition()?);
+        let conditions = u8::try_from(conjuncts.iter().filter(|conjunct| conjunct.as_literal().is_none()).count())
+            .unwrap_or(u8::MAX);
+        for conjunct in conjuncts {
             match (self.side(&conjunct, *tag), self.comparison(&conjunct, *tag)) {
                 (Some(Side { is_current: true, expr, .. }), _) => filters.push(expr),
                 (_, Some(comparison)) => comparisons.push((comparison, conjunct.describe(&all))),
@@ -250,7 +255,7 @@ impl Planner {
         let parts: Vec<String> =
             listed("indexed by", indexed).or(unindexed).into_iter().chain(listed("testing", tested)).collect();
         let rest = (!rest.is_empty()).then(|| self.formula_of(&Expr::and(rest)?, *tag)).transpose()?;
-        Ok((Leaf { tag: *tag, index, tests, rest, description: parts.join(", ") }, Expr::and(filters)?))
+        Ok((Leaf { tag: *tag, index, tests, rest, conditions, description: parts.join(", ") }, Expr::and(filters)?))
     }
 }
 

@@ -97,7 +97,7 @@ impl Automaton {
 
     /// Of two ways to match the same rows, Esper takes the later if it gives any greedy variable more of them.
     fn beats(&self, later: &[u32], earlier: &[u32], bindings: &Bindings) -> bool {
-        self.greedy.iter().any(|&tag| bindings.length(later[tag]) > bindings.length(earlier[tag]))
+        self.greedy.iter().any(|&(tag, least)| bindings.length(later[tag]) > bindings.length(earlier[tag]).max(least))
     }
 
     /// Whether two threads have the same future, so that only one of them could be reported.
@@ -166,22 +166,25 @@ impl Scratch {
         standing.sort_by_key(|&place| (next.threads[place].first, next.threads[place].last));
         for place in standing {
             let Thread { first, since, is_final, .. } = next.threads[place];
-            let rival =
-                held.filter(|&held| !automaton.rules.takes_all && next.threads[held].first == first && !is_final);
-            match rival
-                .map(|held| (held, automaton.beats(next.frame(place, width), next.frame(held, width), &work.bindings)))
-            {
-                Some((_, false)) => is_gone[place] = true,
-                beaten => {
-                    beaten.into_iter().for_each(|(held, _)| is_gone[held] = true);
-                    due.pop_if(|&mut earlier| beaten == Some((earlier, true)));
-                    held = Some(place);
-                    if is_final || since + interval <= work.now || stopped.binary_search(&first).is_ok() {
-                        due.push(place);
-                    } else if is_new(place) {
-                        work.agenda.set(0, Alarm { due: since + interval, serial: row as u32, owner: slot });
-                    }
-                }
+            let rival = held.filter(|&held| {
+                !automaton.rules.takes_all
+                    && next.threads[held].first == first
+                    && (!is_final || due.last() == Some(&held))
+            });
+            let beats =
+                |a: usize, b: usize| automaton.beats(next.frame(a, width), next.frame(b, width), &work.bindings);
+            // Of two that rank alike, the longer stands.
+            if rival.is_some_and(|rival| beats(rival, place) && !beats(place, rival)) {
+                is_gone[place] = true;
+                continue;
+            }
+            rival.into_iter().for_each(|rival| is_gone[rival] = true);
+            due.pop_if(|earlier| rival == Some(*earlier));
+            held = Some(place);
+            if is_final || since + interval <= work.now || stopped.binary_search(&first).is_ok() {
+                due.push(place);
+            } else if is_new(place) {
+                work.agenda.set(0, Alarm { due: since + interval, serial: row as u32, owner: slot });
             }
         }
         due.iter().for_each(|&place| is_gone[place] = true);
