@@ -42,7 +42,7 @@ def features(samples: Doubles) -> dict[str, Doubles]:
 def scores(samples: Doubles) -> Doubles:
     """Of each second of one channel. Like millrace it demodulates in the spectrum, which is faster than `hilbert`.
 
-    It leaves out millrace's test of whether another line explains a fault's, and so is compared only where one is named.
+    It leaves out millrace's test of whether another line explains a fault's, so only named faults are compared.
     """
     length = 8192
     envelope = np.abs(fft.ifft(fft.rfft(samples.reshape(-1, RATE))[:, BAND[0] : BAND[1] + 1], length))

@@ -23,6 +23,7 @@ fn a_bad_pattern_is_refused_with_its_place() {
         ("timer:at(60, *, *, *, *)", "from 0 to 59"),
         ("a=A where a.v > 1", "timer:within"),
         ("timer:interval(-1)", "zero or more"),
+        ("every-distinct(a.k, 1) a=A", "expected keys"),
     ];
     for (pattern, message) in patterns {
         select(&format!("select 1 as x from pattern [{pattern}]"), "", "").0.ends(2, &["m.epl:2:", message]);
@@ -72,6 +73,22 @@ fn a_failing_condition_rejects_its_event_alone() {
 }
 
 #[test]
+fn a_guard_keeps_its_place_before_what_can_fail() {
+    for conditions in ["a.v <> 0, v = 6 % a.v", "k = a.k, 6 % v = 2"] {
+        let query = format!("select b.v as v from pattern [every a=A(k = 1) -> b=A({conditions})]");
+        let rows = "ts,k,v\n0,0,0\n0,1,4\n0,1,4\n0,0,2\n0,0,0\n";
+        let rows = if conditions.starts_with('a') { rows.replace("0,0,0", "0,1,0") } else { rows.into() };
+        assert!(!select(&query, &rows, "").0.ends(0, &[]).out.is_empty(), "{conditions}");
+    }
+}
+
+#[test]
+fn a_timer_can_drive_a_join() {
+    let query = "select count(*) as n from pattern [every timer:interval(1 sec)] unidirectional, A#time(1500 msec)";
+    assert_eq!(select(query, "ts,k,v\n0,0,0\n900,0,0\n2500,0,0\n", "").0.ends(0, &[]).column("n"), "2 1");
+}
+
+#[test]
 fn tags_can_be_selected_whole_tested_and_counted() {
     let query = "select a, b is null as is_alone, b.countOf() as n, b.lastOf().v as last from pattern [every (b=A(v > 0) until a=A(v = 0))]";
     let (rows, _) = select(query, "ts,k,v\n0,7,0\n0,0,4\n0,0,5\n0,8,0\n", "");
@@ -118,6 +135,7 @@ fn esp_operators_follow_their_rules() {
         ("fby(a,b)", "b", "aaBbb", ["0 1", "3 3"]),
         ("fby{2 seconds}(a,b)", "b", "aacb", ["1", "3"]),
         ("and(a,b)", "b", "bca", ["2", "0"]),
+        ("fby(or(a,a),b)", "b", "ab", ["0", "1"]),
         ("fby(a,or(b,c))", "c", "abac", ["0 2", "null 3"]),
         ("fby(a,and{1 second}(b,c))", "c", "ab.cacb", ["4", "5"]),
         ("fby(a,is:2(b))", "b", "abBbabcb", ["0", "3"]),
@@ -138,4 +156,25 @@ fn esp_operators_follow_their_rules() {
     ] {
         esp(logic, ["a", "a"], "a").ends(2, &[message]);
     }
+}
+
+#[test]
+fn an_esp_pattern_merges_its_sources_by_their_time_fields() {
+    let source = |name| {
+        format!(
+            "<window-source name='{name}' insert-only='true'><schema-string>id*:int64,at:stamp</schema-string></window-source>"
+        )
+    };
+    let model = format!(
+        "<project name='p' index='pi_EMPTY'><contqueries><contquery name='q'><windows>{}{}
+        <window-pattern name='P'><schema-string>n*:int64,a:int64,b:int64</schema-string><patterns><pattern>
+        <events><event name='a' source='A'>true</event><event name='b' source='B'>true</event></events><logic>fby(a,b)</logic>
+        <timefields><timefield source='A' field='at'/><timefield source='B' field='at'/></timefields>
+        <output><field-selection name='id' node='a'/><field-selection name='id' node='b'/></output></pattern></patterns></window-pattern>
+        </windows><edges><edge source='A B' target='P'/></edges></contquery></contqueries></project>",
+        source("A"), source("B")
+    );
+    let rows = |seconds: [u8; 2]| numbered_csv("id,at", 2, |row| format!("{0},2027-01-01T00:00:0{0}", seconds[row]));
+    let desk = Desk::with(&[("m.xml", &model), ("a.csv", &rows([1, 3])), ("b.csv", &rows([2, 4]))]);
+    assert_eq!(desk.run("run m.xml --input A=a.csv --input B=b.csv").ends(0, &[]).column("b"), "2 4");
 }

@@ -154,8 +154,20 @@ impl Plan {
     /// Marks the inputs from which rows reach any of `streams` as lookups.
     pub fn mark_lookups(&mut self, streams: &[Stream], facts: &[Stream]) {
         let (is_upstream, feeds_facts) = (self.upstream_of(streams), self.upstream_of(facts));
+        // Facts that only timers make would leave the clock with no input to follow.
+        let has_facts = self.inputs.iter().any(|input| feeds_facts[input.stream.0]);
         for input in &mut self.inputs {
-            input.is_lookup |= is_upstream[input.stream.0] && !feeds_facts[input.stream.0];
+            input.is_lookup |= has_facts && is_upstream[input.stream.0] && !feeds_facts[input.stream.0];
+        }
+    }
+
+    /// Has the inputs that reach `stream` merged by their time field of this name, unless they name another.
+    pub fn merge_by(&mut self, stream: Stream, field: &str) {
+        let is_upstream = self.upstream_of(&[stream]);
+        for input in self.inputs.iter_mut().filter(|input| is_upstream[input.stream.0] && !input.is_lookup) {
+            let schema = &self.nodes[input.stream.0].shape.schema;
+            let column = schema.position(field).filter(|&column| schema[column].ty.is_time());
+            input.timing.field = input.timing.field.or(column);
         }
     }
 }

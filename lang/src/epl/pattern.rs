@@ -222,7 +222,8 @@ impl Builder<'_, '_> {
                 let keys =
                     args[..args.len() - usize::from(period.is_some())].iter().map(|key| self.scope(None).lower(key));
                 let keys = keys.collect::<Parsed<Vec<_>>>()?;
-                if keys.iter().all(|key| key.as_literal().is_some())
+                if keys.is_empty()
+                    || keys.iter().any(|key| key.as_literal().is_some())
                     || expiry.is_some_and(|expiry| !(1..text::MAX_TIME).contains(&expiry))
                 {
                     return Err(error_at(

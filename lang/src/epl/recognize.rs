@@ -206,7 +206,11 @@ impl Builder<'_, '_> {
         for (name, condition) in &clause.definitions {
             let unknown = || Error::unknown("variable", &name.text, self.variables.iter().map(|(name, _)| &name.text));
             let place = self.place_of(&name.text).ok_or_else(unknown).at(name.at)?;
-            if definitions[place].replace(self.rewritten(condition, Some(place))?).is_some() {
+            let is_unmatched = |&read: &usize| read > place && !self.variables[read].1;
+            if let Some(later) = self.variables_in(condition).into_iter().find(is_unmatched) {
+                let later = &self.variables[later].0.text;
+                return Err(error_at(name.at, format_args!("`{}` reads `{later}`, which matches after it", name.text)));
+            } else if definitions[place].replace(self.rewritten(condition, Some(place))?).is_some() {
                 return Err(error_at(name.at, format_args!("`{}` is defined twice", name.text)));
             }
         }

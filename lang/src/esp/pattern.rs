@@ -73,6 +73,9 @@ impl WindowBuilder<'_> {
                 time if time.ty.is_time() => times[source] = Some(time.to(&Type::Timestamp).at(name.at)?),
                 _ => return Err(error_at(name.at, "a pattern follows a field of type date or stamp")),
             }
+            if inputs.len() > 1 {
+                self.plan.merge_by(inputs[source], &name.value);
+            }
         }
         let follows_fields = times.iter().any(Option::is_some);
         let mut sources = Vec::new();
@@ -200,6 +203,27 @@ impl<'a> Builder<'a> {
 
     /// Waits for an event of the source, in the partition of the instance, that meets the occurrence's condition if one is given.
     fn watch(&mut self, source: usize, occurrence: Option<usize>, path: &Path) -> Parsed<Term> {
+        self.watch_for(source, occurrence, path).map(|watch| self.term_for(watch))
+    }
+
+    /// An event opens one instance, by the first of the first steps that it fits. `taken` has the earlier ones.
+    fn opening(&mut self, occurrence: usize, taken: &mut Vec<Watch>) -> Parsed<Term> {
+        let own = self.watch_for(self.occurrences[occurrence].source, Some(occurrence), &[])?;
+        let rivals = taken.iter().filter(|earlier| earlier.stream == own.stream);
+        let unfit = rivals.map(|earlier| earlier.condition.clone().is_true()?.inverted());
+        let conditions = [Ok(own.condition.clone())].into_iter().chain(unfit).collect::<Result<Vec<_>>>();
+        let condition = conditions.and_then(Expr::and).at(self.element.at)?;
+        taken.push(own.clone());
+        Ok(self.term_for(Watch { condition, ..own }))
+    }
+
+    fn term_for(&mut self, watch: Watch) -> Term {
+        let known = self.watches.iter().position(|known| *known == watch);
+        self.watches.extend(known.is_none().then_some(watch));
+        Form::Event(known.unwrap_or(self.watches.len() - 1)).of([])
+    }
+
+    fn watch_for(&self, source: usize, occurrence: Option<usize>, path: &Path) -> Parsed<Watch> {
         let (Source { stream, schema, name }, mut conditions) = (&self.sources[source], Vec::new());
         let tag = occurrence.unwrap_or(self.occurrences.len() + source);
         if self.tags[tag].schema[schema.len()].ty == Type::Null {
@@ -233,10 +257,7 @@ impl<'a> Builder<'a> {
                 variables.into_iter().rev().collect(),
             )?);
         }
-        let watch = Watch { tag, stream: *stream, condition: Expr::and(conditions).at(self.element.at)? };
-        let known = self.watches.iter().position(|known| *known == watch);
-        self.watches.extend(known.is_none().then_some(watch));
-        Ok(Form::Event(known.unwrap_or(self.watches.len() - 1)).of([]))
+        Ok(Watch { tag, stream: *stream, condition: Expr::and(conditions).at(self.element.at)? })
     }
 
     fn used_sources(&self) -> Vec<usize> {
@@ -387,11 +408,11 @@ impl<'a> Builder<'a> {
         }
         self.tags.extend(self.sources.iter().map(|source| tag(String::new(), source)));
 
-        let mut openings = Vec::new();
+        let (mut openings, mut taken) = (Vec::new(), Vec::new());
         for opening in whole.moves().ok_or_else(|| unsupported(logic.at, "`is` or `not` within `and` or `or`"))? {
             match opening {
                 (Trigger::Event(first), Some(rest)) => {
-                    let every = Form::Every.of([self.watch(self.occurrences[first].source, Some(first), &[])?]);
+                    let every = Form::Every.of([self.opening(first, &mut taken)?]);
                     openings.push(Form::Sequence.of([every].into_iter().chain(self.steps(rest, &[first])?)));
                 }
                 (Trigger::Other, None) => {}

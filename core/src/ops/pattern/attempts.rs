@@ -469,7 +469,8 @@ impl Matcher for Attempts {
                 Kind::Repeat { .. } => self.instances.get(id, TALLY) > 0,
                 _ => false,
             };
-            is_later_step(id) && !matches!(node(id).kind, Kind::Sequence) || has_begun && !lineage.any(is_later_step)
+            let holds_steps = || !node(id).children.is_empty() && self.instances.children(id).any(is_later_step);
+            is_later_step(id) && !holds_steps() || has_begun && !lineage.any(is_later_step)
         };
         self.instances.live().filter(is_open).count()
     }

@@ -42,6 +42,8 @@ pub struct Bindings {
     indexes: Vec<Index>,
     items: Vec<Item>,
     free_items: Vec<u32>,
+    /// How many items the last sweep left.
+    kept_items: usize,
 }
 
 /// What is still held.
@@ -67,7 +69,13 @@ impl Bindings {
             |(schema, stored): (_, &Vec<bool>)| Events { store: RowStore::new(schema, stored), is_stored: Vec::new() };
         let (tags, indexes) =
             (program.schemas.iter().zip(stored).map(events), program.indexes.iter().map(|_| Index::default()));
-        Self { tags: tags.collect(), indexes: indexes.collect(), items: Vec::new(), free_items: Vec::new() }
+        Self {
+            tags: tags.collect(),
+            indexes: indexes.collect(),
+            items: Vec::new(),
+            free_items: Vec::new(),
+            kept_items: 0,
+        }
     }
 
     /// Gives the row of each event.
@@ -175,6 +183,7 @@ impl Bindings {
 
     pub fn sweep(&mut self, program: &Program, marks: Marks) {
         self.free_items = (0..self.items.len() as u32).filter(|&item| !marks.items[item as usize]).collect();
+        self.kept_items = self.items.len() - self.free_items.len();
         for (Index { slots, slot_of_row }, (tag, _)) in self.indexes.iter_mut().zip(&program.indexes) {
             let count = slots.slot_count();
             let is_asked = std::cell::LazyCell::new(|| {
@@ -191,6 +200,11 @@ impl Bindings {
             store.release(&millrace_kernels::compact::indices(&is_free));
             *is_stored = is_held;
         }
+    }
+
+    /// Of the items that were made since the last sweep.
+    pub fn new_list_bytes(&self) -> usize {
+        (self.items.len() - self.free_items.len() - self.kept_items) * size_of::<Item>()
     }
 
     pub fn list_bytes(&self) -> usize {

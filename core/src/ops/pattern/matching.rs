@@ -269,7 +269,7 @@ impl<M: Matcher> Running<M> {
     }
 
     fn sweep(&mut self) {
-        if self.garbage > LEAST_GARBAGE.max(self.kept_bytes / 4) {
+        if self.garbage + self.work.bindings.new_list_bytes() > LEAST_GARBAGE.max(self.kept_bytes / 4) {
             let mut marks = self.work.bindings.no_marks();
             self.matcher.mark((self.machine)(&self.spec.machine), &self.spec.program, &mut self.work, &mut marks);
             self.work.bindings.sweep(&self.spec.program, marks);

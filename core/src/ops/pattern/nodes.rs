@@ -87,7 +87,11 @@ impl Term {
         match self.form {
             Form::Timer(_) | Form::Within(_) => true,
             Form::Event(_) | Form::Not | Form::Every | Form::Distinct { .. } => false,
-            Form::All => self.terms.iter().all(|term| term.is_brief() || matches!(term.form, Form::Not)),
+            Form::All => {
+                let is_not = |term: &Term| matches!(term.form, Form::Not);
+                self.terms.iter().all(|term| term.is_brief() || is_not(term))
+                    || self.terms.iter().any(|term| is_not(term) && matches!(term.terms[0].form, Form::Timer(_)))
+            }
             Form::Any => {
                 self.terms.iter().all(Self::is_brief)
                     || self.terms.iter().any(|term| matches!(term.form, Form::Timer(_)))

@@ -216,12 +216,20 @@ impl Planner {
         let conjuncts = conjuncts(condition.clone().condition()?);
         let conditions = u8::try_from(conjuncts.iter().filter(|conjunct| conjunct.as_literal().is_none()).count())
             .unwrap_or(u8::MAX);
+        // What can fail stays behind the conditions on earlier events that may be its guard.
+        let mut guarded = Vec::new();
         for conjunct in conjuncts {
+            let (can_fail, columns) = (conjunct.can_fail(), conjunct.columns());
+            let is_guarded = can_fail && columns.iter().any(|column| guarded.contains(column));
             match (self.side(&conjunct, *tag), self.comparison(&conjunct, *tag)) {
-                (Some(Side { is_current: true, expr, .. }), _) => filters.push(expr),
-                (_, Some(comparison)) => comparisons.push((comparison, conjunct.describe(&all))),
+                (Some(Side { is_current: true, expr, .. }), _) if !can_fail || guarded.is_empty() => {
+                    filters.push(expr);
+                    continue;
+                }
+                (_, Some(comparison)) if !is_guarded => comparisons.push((comparison, conjunct.describe(&all))),
                 _ => rest.push(conjunct),
             }
+            guarded.extend(columns);
         }
         let equal_tags: Vec<usize> = comparisons
             .iter()
