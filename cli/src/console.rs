@@ -53,6 +53,10 @@ impl Console {
         self.is_interrupted.load(Ordering::Relaxed)
     }
 
+    fn say(&self, message: &str) {
+        self.bar.as_ref().map_or_else(|| say(message), |bar| bar.suspend(|| say(message)));
+    }
+
     fn draw(&mut self, events: u64, share: Option<f64>) {
         let bar = self.bar.get_or_insert_with(|| {
             let template =
@@ -73,7 +77,11 @@ impl Observer for Console {
             Some(0) => "further rejects are only counted; --rejects FILE keeps them all".into(),
             Some(_) => return,
         };
-        self.bar.as_ref().map_or_else(|| say(&message), |bar| bar.suspend(|| say(&message)));
+        self.say(&message);
+    }
+
+    fn warned(&mut self, warning: &str) {
+        self.say(&format!("warning: {warning}"));
     }
 
     fn goes_on(&mut self, report: &Report, input: &dyn Rounds) -> bool {

@@ -183,6 +183,18 @@ impl<'a> Inputs<'a> {
         self.sources.iter().any(|source| source.input == input && source.supply.as_ref().is_err_and(has_rate))
     }
 
+    /// Whether its events come as they happen: from standard input, or from a device.
+    fn is_live(&self, input: usize) -> bool {
+        let is_live = |source: &Planned| match source.supply {
+            Ok(ref place) => *place == Place::Standard,
+            Err(Connection { connector, arguments, .. }) => {
+                arguments.place() == Some(&Place::Standard)
+                    || self.model.registry.connector(connector).is_ok_and(|kind| kind.is_live)
+            }
+        };
+        !self.is_paced(input) && self.sources.iter().any(|source| source.input == input && is_live(source))
+    }
+
     pub fn warnings(&self) -> Result<Vec<String>> {
         if self.options.scenario.is_some() {
             return Ok(Vec::new());
@@ -207,6 +219,13 @@ impl<'a> Inputs<'a> {
         }
         let on_the_clock = plan.inputs_on_the_clock();
         let needs_time = plan.needs_event_time && (on_the_clock.contains(&true) || plan.reads_now());
+        // Putting a live input in order of its own time would hold every alert back by the lateness.
+        let follows_arrival = time.is_none()
+            && self.options.lateness.is_none()
+            && plan.inputs.iter().all(|input| input.timing.field.is_none())
+            && (0..plan.inputs.len()).any(|input| self.is_live(input) && !plan.inputs[input].is_lookup)
+            && plan.follows_any_clock()
+            && !plan.reads_now();
         let stamping = |(index, input): (usize, &Input)| {
             let schema = plan.schema(input.stream);
             let stamps: Vec<usize> = (0..schema.len()).filter(|&column| schema[column].ty.is_time()).collect();
@@ -218,6 +237,9 @@ impl<'a> Inputs<'a> {
                 .or(stamps.first().copied().filter(|_| wants_time && stamps.len() == 1));
             match column {
                 _ if is_arrival => Ok(if input.is_lookup { Stamping::Untimed } else { Stamping::Arrival }),
+                _ if follows_arrival => {
+                    Ok(if self.is_live(index) && !input.is_lookup { Stamping::Arrival } else { Stamping::Untimed })
+                }
                 Some(column) => Stamping::field(
                     schema,
                     column,

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use millrace_core::io::Place;
 use millrace_core::runtime::{Reject, Rounds};
@@ -13,9 +13,15 @@ use crate::outputs::{Outputs, check_apart};
 use crate::report::RejectLog;
 use crate::{Model, Report, RunOptions};
 
+const DEFAULT_DRAIN: Duration = Duration::from_secs(60);
+/// A shorter wait for notifications needs no word.
+const QUIET_DRAIN: Duration = Duration::from_secs(2);
+
 /// Watches a run. `()` does nothing.
 pub trait Observer {
     fn rejected(&mut self, _reject: &Reject) {}
+
+    fn warned(&mut self, _warning: &str) {}
 
     /// Called between rounds. Once it gives false, no more is read.
     fn goes_on(&mut self, _report: &Report, _input: &dyn Rounds) -> bool {
@@ -34,6 +40,7 @@ pub struct Job<'a> {
     outputs: Outputs,
     rejects: Option<Place>,
     stats: Option<Place>,
+    drain: Duration,
     /// What may be wrong in how the inputs fit the model.
     pub warnings: Vec<String>,
 }
@@ -55,7 +62,7 @@ impl<'a> Job<'a> {
 
     fn open(model: &'a Model, options: &RunOptions) -> Result<Self> {
         let (mut plan, inputs) = (model.plan.clone(), Inputs::new(model, options)?);
-        let outputs = Outputs::new(&mut plan, &model.registry, options, &inputs)?;
+        let outputs = Outputs::new(&mut plan, model, options, &inputs)?;
         let [rejects, stats] =
             [&options.rejects, &options.stats].map(|path| path.as_ref().map(|path| Place::new(path, Path::new(""))));
         let read = inputs
@@ -69,7 +76,8 @@ impl<'a> Job<'a> {
         )?;
         let limits = Limits { memory: options.memory.unwrap_or_else(default_memory), ..model.limits };
         let rounds = inputs.open(&plan, &outputs.observed(&plan), limits)?;
-        Ok(Self { model, plan, limits, rounds, outputs, rejects, stats, warnings: inputs.warnings()? })
+        let drain = options.drain.map_or(DEFAULT_DRAIN, |micros| Duration::from_micros(micros as u64));
+        Ok(Self { model, plan, limits, rounds, outputs, rejects, stats, drain, warnings: inputs.warnings()? })
     }
 
     pub(crate) fn redirect_results(&mut self, path: &Path) {
@@ -83,7 +91,9 @@ impl<'a> Job<'a> {
 
     /// Runs on rayon's current pool. Every file is closed validly, even after an error.
     pub fn run(mut self, observer: &mut dyn Observer) -> Result<Report> {
-        self.run_to_end(observer).map_err(|error| self.model.tokens.redact_error(error))
+        let outcome = self.run_to_end(observer);
+        self.outputs.dispatch.give_up();
+        outcome.map_err(|error| self.model.tokens.redact_error(error))
     }
 
     fn run_to_end(&mut self, observer: &mut dyn Observer) -> Result<Report> {
@@ -96,14 +106,12 @@ impl<'a> Job<'a> {
         let pictures = self.outputs.pictures.iter().map(|path| self.model.tokens.redact(&path.display().to_string()));
         let mut report = Report { pictures: pictures.collect(), ..Report::default() };
         let outcome = self.run_rounds(&mut engine, &mut report, &mut log, observer);
-        let closed = [
-            engine.close(),
-            self.outputs.write_snapshots(snapshots, &mut engine, &self.plan),
-            log.map_or(Ok(()), |mut log| log.close()),
-        ];
+        let [files, snapshots] = [engine.close(), self.outputs.write_snapshots(snapshots, &mut engine, &self.plan)];
+        report.seconds = started.elapsed().as_secs_f64();
+        let closed =
+            [files, snapshots, self.drain(&mut report, &mut log, observer), log.map_or(Ok(()), |mut log| log.close())];
         report.events_out = self.outputs.count.load(std::sync::atomic::Ordering::Relaxed);
-        (report.operators, report.worst_lateness, report.seconds) =
-            (engine.stats(), self.rounds.worst_lateness(), started.elapsed().as_secs_f64());
+        (report.operators, report.worst_lateness) = (engine.stats(), self.rounds.worst_lateness());
         for operator in &mut report.operators {
             operator.name = self.model.tokens.redact(&operator.name);
             report.notes.absorb(&mut operator.notes.clone());
@@ -131,28 +139,71 @@ impl<'a> Job<'a> {
             round.iter_mut().for_each(|round| report.notes.absorb(&mut round.notes));
             report.events_in +=
                 round.iter().flat_map(|round| &round.arrivals).map(|arrival| arrival.batch.len() as u64).sum::<u64>();
-            let mut rejects = match round {
+            let rejects = match round {
                 Some(round) => engine.run(round)?,
                 None if self.rounds.releases_at_end() => engine.finish()?,
                 None => Vec::new(),
             };
-            for reject in &mut rejects {
-                report.rejected += 1;
-                *report.reasons.entry(reject.fault.reason).or_default() += 1;
-                self.redact(reject);
-                observer.rejected(reject);
-            }
-            log.iter_mut().filter(|_| !rejects.is_empty()).try_for_each(|log| log.write(&rejects))?;
+            self.tell(rejects, report, log, observer)?;
             if is_last {
                 return Ok(());
             }
         }
     }
 
+    /// Waits for the notifications that are still queued, and rejects those that do not go.
+    fn drain(&self, report: &mut Report, log: &mut Option<RejectLog>, observer: &mut dyn Observer) -> Result<()> {
+        let (started, dispatch, mut has_spoken) = (Instant::now(), &self.outputs.dispatch, false);
+        // The signal that ended the input does not end the wait as well.
+        let was_stopped = !observer.goes_on(report, &*self.rounds);
+        while let waiting @ 1.. = dispatch.hurry()
+            && started.elapsed() < self.drain
+            && (was_stopped || observer.goes_on(report, &*self.rounds))
+        {
+            if started.elapsed() > QUIET_DRAIN && !std::mem::replace(&mut has_spoken, true) {
+                observer.warned(&format!(
+                    "waiting up to {:?} (--drain) for messages that have not gone: {waiting}",
+                    self.drain
+                ));
+            }
+            self.tell(Vec::new(), report, log, observer)?;
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        dispatch.give_up();
+        self.tell(Vec::new(), report, log, observer)
+    }
+
+    /// Counts, shows and logs the engine's `rejects`, and the sinks' news.
+    fn tell(
+        &self,
+        mut rejects: Vec<Reject>,
+        report: &mut Report,
+        log: &mut Option<RejectLog>,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        let (mut news, tokens) = (self.outputs.dispatch.take_news(), &self.model.tokens);
+        report.notes.absorb(&mut news.notes);
+        report.remarks.extend(news.remarks.iter().map(|remark| tokens.redact(remark)));
+        news.warnings.iter().for_each(|warning| observer.warned(&tokens.redact(warning)));
+        rejects.append(&mut news.rejects);
+        for reject in &mut rejects {
+            report.rejected += 1;
+            *report.reasons.entry(reject.fault.reason).or_default() += 1;
+            self.redact(reject);
+            observer.rejected(reject);
+        }
+        log.iter_mut().filter(|_| !rejects.is_empty()).try_for_each(|log| log.write(&rejects))
+    }
+
     fn redact(&self, reject: &mut Reject) {
         let tokens = &self.model.tokens;
         if !tokens.secret.is_empty() {
             reject.fault.detail = tokens.redact(&reject.fault.detail);
+            reject
+                .record
+                .iter_mut()
+                .filter(|_| reject.stage.is_some())
+                .for_each(|message| *message = tokens.redact(message));
             reject.position.iter_mut().for_each(|(origin, _)| origin.name = tokens.redact(&origin.name).into());
         }
     }

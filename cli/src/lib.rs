@@ -36,6 +36,7 @@ pub fn registry() -> core::Registry {
     connect::register(&mut registry);
     millrace_analytics::register(&mut registry);
     millrace_geo::register(&mut registry);
+    millrace_notify::register(&mut registry);
     registry
 }
 

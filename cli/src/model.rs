@@ -26,14 +26,16 @@ impl Model {
     pub fn load_with(path: &Path, options: &ModelOptions, registry: Registry) -> Result<Self> {
         let (language, limits) = (Language::of(path)?, options.limits()?);
         let text = read_text(path, limits.model)?;
-        if let Some((name, _)) = options.set.iter().find(|(name, _)| !text.contains(&format!("@{name}@"))) {
+        // Alerts that are not sent go to the output folder, whether or not the model names it.
+        let is_used = |name: &str| name == "ESP_PROJECT_OUTPUT" || text.contains(&format!("@{name}@"));
+        if let Some((name, _)) = options.set.iter().find(|(name, _)| !is_used(name)) {
             let used = text
                 .split('@')
                 .filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
             return Err(Error::unknown("token", name, used.collect::<std::collections::BTreeSet<_>>()).within("--set"));
         }
         let mut tokens = Tokens { set: options.set.iter().cloned().collect(), ..Tokens::from_environment() };
-        tokens.secret.retain(|name, _| text.contains(&format!("@{name}@")) && !tokens.set.contains_key(name));
+        tokens.secret.retain(|name, _| is_used(name) && !tokens.set.contains_key(name));
         let plan =
             millrace_lang::load(language, path, &text, Environment { registry: &registry, tokens: &tokens, limits });
         let plan = plan.map_err(|error| tokens.redact_error(error))?;

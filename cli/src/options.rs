@@ -72,6 +72,14 @@ pub struct RunOptions {
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     pub stats: Option<String>,
 
+    /// Really send notifications, although --input replays a file
+    #[arg(long, conflicts_with = "scenario", help_heading = "Output")]
+    pub live: bool,
+
+    /// How long to wait at the end for notifications that have not gone [default: 1 min]
+    #[arg(long, value_name = "DURATION", value_parser = text::parse_duration, help_heading = "Output")]
+    pub drain: Option<i64>,
+
     /// The field that holds event time (a timestamp, or epoch milliseconds), or `arrival`
     #[arg(long, value_name = "FIELD", help_heading = "Time")]
     pub time: Option<String>,
@@ -98,9 +106,6 @@ pub struct RunOptions {
 
     #[arg(long, hide = true, value_name = "DIR", value_parser = |_: &str| unsupported::<PathBuf>("checkpoints"))]
     pub state: Option<PathBuf>,
-
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = |_: &str| unsupported::<bool>("live operation"))]
-    pub live: Option<bool>,
 }
 
 fn unsupported<T>(feature: &str) -> Result<T> {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use millrace_connect::{create, open_sink, table};
 use millrace_core::data::order::{SortKey, sortable};
+use millrace_core::delivery::Dispatch;
 use millrace_core::io::{Place, Sink, Writing};
 use millrace_core::ops::Window;
 use millrace_core::ops::window::Resolution;
@@ -14,8 +15,8 @@ use millrace_core::plan::{Connection, Contents, Named};
 use millrace_core::runtime::Output;
 use millrace_core::{Batch, Engine, Op, Plan, Registry, Result, Stream, bail};
 
-use crate::RunOptions;
 use crate::inputs::Inputs;
+use crate::{Model, RunOptions};
 
 type Sinks = Vec<Box<dyn Sink>>;
 
@@ -38,13 +39,15 @@ pub struct Outputs {
     snapshots: Vec<Snapshot>,
     pub pictures: Vec<PathBuf>,
     is_raw: bool,
+    pub dispatch: Dispatch,
     /// How many rows have been written.
     pub count: Arc<AtomicU64>,
 }
 
 impl Outputs {
     /// Adds the windows that snapshots need to `plan`.
-    pub fn new(plan: &mut Plan, registry: &Registry, options: &RunOptions, inputs: &Inputs) -> Result<Self> {
+    pub fn new(plan: &mut Plan, model: &Model, options: &RunOptions, inputs: &Inputs) -> Result<Self> {
+        let registry = &model.registry;
         let target = |option: &str, (name, path): &(String, String), plan: &Plan| {
             let (named, place) =
                 (plan.find(name).map_err(|error| error.within(option))?.clone(), Place::new(path, Path::new("")));
@@ -85,7 +88,7 @@ impl Outputs {
         };
         let pictures: Vec<PathBuf> =
             plan.outputs.iter().filter_map(|(_, connection)| picture(connection, registry)).collect();
-        let has_own_output = plan.outputs.len() > pictures.len();
+        let has_own_output = plan.outputs.iter().any(|(_, connection)| !is_aside(connection, registry));
         if changes.is_empty() && snapshots.is_empty() && (!has_own_output || options.scenario.is_some()) {
             let format = (options.scenario.is_some() || !std::io::stdout().is_terminal()).then_some("jsonl");
             changes.push(Target { streams: chosen(|named| named.is_result), place: Place::Standard, format });
@@ -96,7 +99,14 @@ impl Outputs {
             format: Some("jsonl"),
         });
         changes.retain(|target| !target.streams.is_empty());
-        Ok(Self { changes, snapshots, pictures, is_raw: options.raw_csv, count: Arc::default() })
+        Ok(Self {
+            changes,
+            snapshots,
+            pictures,
+            is_raw: options.raw_csv,
+            dispatch: dispatch(model, options),
+            count: Arc::default(),
+        })
     }
 
     /// Sends the results to a file in place of standard output.
@@ -126,7 +136,7 @@ impl Outputs {
 
     fn writing(&self, streams: &[(String, Stream)], is_snapshot: bool, plan: &Plan) -> Writing {
         let streams = streams.iter().map(|(name, stream)| (name.clone(), plan.shape(*stream).clone())).collect();
-        Writing { streams, is_snapshot, is_timeless: false, is_raw: self.is_raw }
+        Writing { streams, is_snapshot, is_timeless: false, is_raw: self.is_raw, dispatch: self.dispatch.clone() }
     }
 
     fn open(&self, target: &Target, is_snapshot: bool, plan: &Plan, registry: &Registry) -> Result<Box<dyn Sink>> {
@@ -151,11 +161,7 @@ impl Outputs {
             let writing = self.writing(&[(connection.name.clone(), *stream)], false, plan);
             let sink =
                 registry.connector(connection.connector)?.sink_opener()?(&connection.arguments, writing, registry)?;
-            let sink = if picture(connection, registry).is_some() {
-                sink
-            } else {
-                Box::new(Counted(sink, self.count.clone()))
-            };
+            let sink = if is_aside(connection, registry) { sink } else { Box::new(Counted(sink, self.count.clone())) };
             outputs.push(Output { streams: vec![*stream], sink });
         }
         Ok((
@@ -183,8 +189,24 @@ impl Outputs {
     }
 }
 
+/// A replay wakes nobody.
+fn dispatch(model: &Model, options: &RunOptions) -> Dispatch {
+    const OUTPUT: &str = "ESP_PROJECT_OUTPUT";
+    let rehearsal = match options {
+        RunOptions { scenario: Some(_), .. } => Some("this is a scenario"),
+        RunOptions { live: false, input, .. } if !input.is_empty() => Some("--input is a replay; --live sends them"),
+        _ => None,
+    };
+    let folder = model.tokens.set.get(OUTPUT).or(model.tokens.secret.get(OUTPUT)).map_or("output", |folder| folder);
+    Dispatch::new(rehearsal, Path::new(folder).join("alerts"))
+}
+
+fn is_aside(connection: &Connection, registry: &Registry) -> bool {
+    registry.connector(connection.connector).is_ok_and(|connector| connector.is_aside)
+}
+
 fn picture(connection: &Connection, registry: &Registry) -> Option<PathBuf> {
-    match (registry.connector(connection.connector).ok()?.is_picture, connection.arguments.place()?) {
+    match (is_aside(connection, registry), connection.arguments.place()?) {
         (true, Place::File(path)) => {
             Some(path.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(path).into())
         }

@@ -21,8 +21,11 @@ pub struct Report {
     pub notes: Notes,
     /// The files that were drawn.
     pub pictures: Vec<String>,
+    /// What else the sinks have to say.
+    pub remarks: std::collections::BTreeSet<String>,
     /// In microseconds.
     pub worst_lateness: i64,
+    /// Without the wait for notifications at the end.
     pub seconds: f64,
     pub operators: Vec<OperatorStats>,
 }
@@ -75,6 +78,7 @@ impl fmt::Display for Report {
         self.reasons.iter().try_for_each(|(reason, times)| write!(f, "\n  {} {reason}", count(*times)))?;
         self.notes.0.iter().try_for_each(|(what, times)| write!(f, "\n{what}: {}", count(*times)))?;
         self.pictures.iter().try_for_each(|path| write!(f, "\nsaved {path}"))?;
+        self.remarks.iter().try_for_each(|remark| write!(f, "\n{remark}"))?;
         if self.late() > 0 && self.worst_lateness > 0 {
             let whole_seconds = (self.worst_lateness as u64).div_ceil(SECOND as u64) as i64 * SECOND;
             write!(f, "\n--lateness '{}' would have kept the late events", describe_duration(whole_seconds))?;
@@ -106,7 +110,7 @@ impl RejectLog {
         millrace_connect::open_sink(
             place,
             format,
-            &Writing { streams, is_snapshot: true, is_timeless: true, is_raw: false },
+            &Writing { streams, is_snapshot: true, is_timeless: true, ..Writing::default() },
             registry,
         )
         .map(Self)

@@ -54,6 +54,7 @@ pub fn register(registry: &mut Registry) {
         Format { name: "nmea", suffixes: &["nmea", "nma"], read: places::nmea::read, write: None },
     ];
     formats.into_iter().for_each(|format| registry.add_format(format));
+    plot::chart::functions().for_each(|function| registry.add_function(function));
     let connectors = [
         file::CONNECTOR,
         fs::CONNECTOR,

@@ -148,7 +148,7 @@ pub struct Reading {
 }
 
 /// What a writer is given.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Writing {
     pub streams: Vec<(String, Shape)>,
     /// A snapshot has rows, not changes.
@@ -157,6 +157,7 @@ pub struct Writing {
     pub is_timeless: bool,
     /// Leave text as it is, even if a spreadsheet would run it.
     pub is_raw: bool,
+    pub dispatch: crate::delivery::Dispatch,
 }
 
 /// What a connector's source is called in messages, and how fast it goes.

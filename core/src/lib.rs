@@ -3,6 +3,7 @@
 //! `docs/architecture.md` explains how the parts fit.
 
 pub mod data;
+pub mod delivery;
 mod error;
 pub mod expr;
 pub mod io;

@@ -33,6 +33,22 @@ impl<T> At<T> for millrace_core::Result<T> {
     }
 }
 
+/// Stars out what a model should have taken from the environment, byte for byte. A lone token stays.
+fn without_secrets(text: &str) -> String {
+    let setting = r#"(?i)(\b(?:password|token|url|header)\s*=\s*['"])([^'"\n]*)|(://)([^/@\s'"<]+)@"#;
+    let starred = |found: &regex::Captures| {
+        let (lead, value) =
+            found.get(1).zip(found.get(2)).or(found.get(3).zip(found.get(4))).expect("one form matched");
+        let is_token = crate::tokens::leading_token(value.as_str()).is_some_and(|name| name.len() + 2 == value.len());
+        if is_token {
+            found[0].to_owned()
+        } else {
+            format!("{}{}", lead.as_str(), "*".repeat(found[0].len() - lead.len()))
+        }
+    };
+    regex::Regex::new(setting).expect("it is valid").replace_all(text, starred).into_owned()
+}
+
 #[derive(Clone, Copy)]
 pub struct ModelText<'a> {
     pub path: &'a Path,
@@ -47,7 +63,8 @@ impl<'a> ModelText<'a> {
     /// `file:line:column: message`, then the line, with a mark under the place.
     pub fn explain(&self, Located { at, error }: Located) -> Error {
         const CONTEXT: usize = 80;
-        let (before, after) = self.text.split_at(self.text.floor_char_boundary(at));
+        let text = without_secrets(self.text);
+        let (before, after) = text.split_at(text.floor_char_boundary(at));
         let line_so_far: Vec<char> = before.rsplit('\n').next().unwrap_or_default().chars().collect();
         let shown = |c: char| if c.is_control() { ' ' } else { c };
         let lead: String =

@@ -1,37 +1,10 @@
 use std::io::Write;
 
-use millrace_core::data::array;
 use millrace_core::io::{Sink, Writing};
 use millrace_core::registry::SinkResult;
-use millrace_core::{Batch, Result, Type, Value, text};
+use millrace_core::{Batch, Result, Type, text};
 
 use crate::output::{Out, merged_rows, write_rows};
-
-fn string(text: &str, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, text).expect("a string can be written to memory");
-}
-
-fn value(item: &Value, ty: &Type, out: &mut Vec<u8>) {
-    match ty {
-        _ if item.is_null() => out.extend_from_slice(b"null"),
-        Type::Text => string(item.text(), out),
-        Type::Array(element) => {
-            out.push(b'[');
-            for (index, item) in array::items(element, item.bytes()).enumerate() {
-                out.extend((index > 0).then_some(b','));
-                value(&item, element, out);
-            }
-            out.push(b']');
-        }
-        _ => {
-            let quote = (ty.is_time() || *ty == Type::Blob || *ty == Type::Double && !item.double().is_finite())
-                .then_some(b'"');
-            out.extend(quote);
-            text::write(item, ty, out);
-            out.extend(quote);
-        }
-    }
-}
 
 /// What is the same on every line of one stream.
 struct Template {
@@ -51,7 +24,7 @@ struct JsonSink {
 pub fn write(out: Out, writing: &Writing) -> SinkResult {
     let quoted = |before: &str, name: &str, after: &str| {
         let mut text = before.as_bytes().to_vec();
-        string(name, &mut text);
+        text::json::write_string(name, &mut text);
         [text, after.into()].concat()
     };
     let template = |(name, shape): &(String, millrace_core::plan::Shape)| Template {
@@ -85,7 +58,7 @@ impl Sink for JsonSink {
                 }
                 for (column, (name, ty)) in batch.columns.iter().zip(&template.fields) {
                     out.extend_from_slice(name);
-                    value(&column.value(row), ty, out);
+                    text::json::write(&column.value(row), ty, out);
                 }
                 // The first member's comma.
                 out[start] = b'{';

@@ -50,7 +50,29 @@ pub fn tick(value: &f64) -> String {
     }
 }
 
+/// A gateway may have no fonts, so one is built in. An SVG file uses it only to measure text.
+pub fn load_font() {
+    static LOADED: std::sync::Once = std::sync::Once::new();
+    LOADED.call_once(|| {
+        let loaded =
+            plotters::style::register_font("sans-serif", FontStyle::Normal, epaint_default_fonts::UBUNTU_LIGHT);
+        assert!(loaded.is_ok(), "the font is valid");
+    });
+}
+
 pub fn chart(lines: &[(String, Vec<Point>)], labels: &Labels, left_out: u64) -> Result<String> {
+    let mut picture = String::new();
+    chart_on(&SVGBackend::with_string(&mut picture, (1000, 440)).into_drawing_area(), lines, labels, left_out)?;
+    Ok(picture)
+}
+
+pub fn chart_on<B: DrawingBackend>(
+    area: &DrawingArea<B, plotters::coord::Shift>,
+    lines: &[(String, Vec<Point>)],
+    labels: &Labels,
+    left_out: u64,
+) -> Result<()> {
+    load_font();
     let points = || lines.iter().flat_map(|(_, points)| points);
     let (xs, ys) = (range(points().map(|point| point.0), 0.0), range(points().map(|point| point.1), 0.04));
     let format = match (xs.end - xs.start) as i64 {
@@ -65,10 +87,8 @@ pub fn chart(lines: &[(String, Vec<Point>)], labels: &Labels, left_out: u64) -> 
     };
     let remark = if left_out > 0 { format!(" ({left_out} rows of further lines are left out)") } else { String::new() };
 
-    let mut picture = String::new();
-    let area = SVGBackend::with_string(&mut picture, (1000, 440)).into_drawing_area();
     area.fill(&WHITE).map_err(Error::new)?;
-    let mut builder = ChartBuilder::on(&area);
+    let mut builder = ChartBuilder::on(area);
     builder
         .caption(shown(&labels.title) + &remark, ("sans-serif", 22))
         .margin(12)
@@ -100,7 +120,5 @@ pub fn chart(lines: &[(String, Vec<Point>)], labels: &Labels, left_out: u64) -> 
         legend.position(SeriesLabelPosition::UpperLeft).label_font(("sans-serif", 15)).background_style(WHITE.mix(0.8));
         legend.draw().map_err(Error::new)?;
     }
-    area.present().map_err(Error::new)?;
-    drop((chart, area));
-    Ok(picture)
+    area.present().map_err(Error::new)
 }

@@ -26,8 +26,10 @@ const MAX_MARKS: usize = 500;
 const MAX_LABELS: usize = 30;
 
 pub const CONNECTOR: Connector = Connector {
-    check_sink: |arguments, schema| check_path(arguments).and_then(|()| columns(schema).map(drop)),
-    is_picture: true,
+    prepare_sink: |plan, rows, sink| {
+        check_path(&sink.arguments).and_then(|()| columns(plan.schema(rows))).map(|_| rows)
+    },
+    is_aside: true,
     ..Connector::sink("map", &[Parameter::required("path", Kind::Path), Parameter::optional("title", Kind::Text)], sink)
 };
 
@@ -192,6 +194,7 @@ impl Picture for Map {
         let remark = if self.left_out > 0 { format!(" ({} rows are left out)", self.left_out) } else { String::new() };
 
         let mut picture = String::new();
+        super::draw::load_font();
         let area = SVGBackend::with_string(&mut picture, SIZE).into_drawing_area();
         area.fill(&WHITE).map_err(Error::new)?;
         let mut builder = ChartBuilder::on(&area);

@@ -1,5 +1,6 @@
 //! The `plot` connector: a line chart in an SVG file.
 
+pub mod chart;
 mod draw;
 pub mod map;
 mod picture;
@@ -19,8 +20,8 @@ use series::Series;
 const MAX_LINES: usize = 12;
 
 pub const CONNECTOR: Connector = Connector {
-    check_sink: |arguments, schema| Axes::new(arguments, schema).map(drop),
-    is_picture: true,
+    prepare_sink: |plan, rows, sink| Axes::new(&sink.arguments, plan.schema(rows)).map(|_| rows),
+    is_aside: true,
     ..Connector::sink(
         "plot",
         &[

@@ -20,19 +20,22 @@ const QUEUE_BYTES: usize = 16 << 20;
 /// What a pipe can hold, and so how far the samples can be behind a complaint about them.
 const PIPE_BYTES: usize = 64 * 1024;
 
-pub const CONNECTOR: Connector = Connector::source(
-    "audio",
-    &[
-        Parameter::optional("device", Kind::Text),
-        Parameter::required("rate", Kind::Count),
-        Parameter::optional("channels", Kind::Count),
-        Parameter::optional("bits", Kind::Choice(&["16", "24", "32"])),
-        Parameter::optional("program", Kind::Choice(&["arecord", "ffmpeg"])),
-        Parameter::optional("driver", Kind::Choice(&["alsa", "pulse", "avfoundation", "dshow", "lavfi"])),
-        Parameter::optional("duration", Kind::Duration),
-    ],
-    source,
-);
+pub const CONNECTOR: Connector = Connector {
+    is_live: true,
+    ..Connector::source(
+        "audio",
+        &[
+            Parameter::optional("device", Kind::Text),
+            Parameter::required("rate", Kind::Count),
+            Parameter::optional("channels", Kind::Count),
+            Parameter::optional("bits", Kind::Choice(&["16", "24", "32"])),
+            Parameter::optional("program", Kind::Choice(&["arecord", "ffmpeg"])),
+            Parameter::optional("driver", Kind::Choice(&["alsa", "pulse", "avfoundation", "dshow", "lavfi"])),
+            Parameter::optional("duration", Kind::Duration),
+        ],
+        source,
+    )
+};
 
 fn command(arguments: &Arguments, rate: u32, channels: usize) -> Result<(Command, Encoding)> {
     let (encoding, alsa_format, ffmpeg_format) = match arguments.text("bits") {

@@ -136,6 +136,11 @@ impl Batch {
         self.changes.as_ref().map_or(Change::default(), |changes| changes[row])
     }
 
+    /// A copy of one row.
+    pub fn cells(&self, row: usize) -> Vec<super::Value<'static>> {
+        self.columns.iter().map(|column| column.value(row).into_owned()).collect()
+    }
+
     /// The rows whose change passes `test`.
     pub fn rows_where(&self, test: impl Fn(Change) -> bool) -> Bits {
         match &self.changes {

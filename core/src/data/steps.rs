@@ -27,6 +27,11 @@ impl Step<'_> {
         number * 2 + i64::from(is_late)
     }
 
+    /// The step of the timers that are due at `time`.
+    pub fn timer(time: i64) -> Self {
+        Self { time, sequence: Self::TIMER, lineage: &[] }
+    }
+
     pub fn number_of(sequence: i64) -> i64 {
         sequence >> 1
     }

@@ -21,6 +21,11 @@ impl Keep {
         Self { inserts: true, ..Self::default() }
     }
 
+    /// The rows that arrive, whether as inserts or as updates.
+    pub fn arrivals() -> Self {
+        Self { updates: true, ..Self::inserts() }
+    }
+
     pub fn deletes() -> Self {
         Self { deletes: true, retention_deletes: true, ..Self::default() }
     }

@@ -11,8 +11,10 @@ mod keep;
 mod number;
 pub mod pattern;
 mod project;
+mod recode;
 mod source;
 mod union;
+mod unnest;
 pub mod window;
 
 pub use aggregate::Aggregate;
@@ -25,8 +27,10 @@ pub use join::Join;
 pub use keep::Keep;
 pub use number::Number;
 pub use project::Project;
+pub use recode::Recode;
 pub use source::Source;
 pub use union::Union;
+pub use unnest::Unnest;
 pub use window::Window;
 
 use crate::data::Steps;

@@ -29,6 +29,14 @@ impl Plan {
         self.inputs.iter().map(|input| reached[input.stream.0]).collect()
     }
 
+    /// Whether there are timers, and the time of arrival suits all of them.
+    pub fn follows_any_clock(&self) -> bool {
+        let timed = (0..self.nodes.len())
+            .map(|node| self.traits(node))
+            .filter(|traits| traits.uses_clock || traits.follows_any_clock);
+        timed.map(|traits| traits.follows_any_clock).reduce(|all, next| all && next) == Some(true)
+    }
+
     pub fn reads_now(&self) -> bool {
         (0..self.nodes.len()).any(|node| self.traits(node).reads_now)
     }

@@ -1,8 +1,8 @@
 //! Where events enter and leave a plan.
 
-use super::Stream;
+use super::{Plan, Stream};
 use crate::registry::Arguments;
-use crate::{Registry, Result, Schema};
+use crate::{Registry, Result};
 
 /// A stream that events from outside can be sent to.
 #[derive(Clone, Debug)]
@@ -39,9 +39,12 @@ pub struct Connection {
     pub after: Vec<String>,
 }
 
-impl Connection {
-    pub fn check_sink(&self, schema: &Schema, registry: &Registry) -> Result<()> {
-        (registry.connector(self.connector)?.check_sink)(&self.arguments, schema)
+impl Plan {
+    /// Sends `stream` to a sink.
+    pub fn add_output(&mut self, stream: Stream, connection: Connection, registry: &Registry) -> Result<()> {
+        let stream = (registry.connector(connection.connector)?.prepare_sink)(self, stream, &connection)?;
+        self.outputs.push((stream, connection));
+        Ok(())
     }
 }
 

@@ -106,7 +106,7 @@ impl Demand {
 pub struct Traits {
     /// It sets timers, so its result depends on which clock runs the model.
     pub uses_clock: bool,
-    /// It sets timers only to notice silence, and any clock will do for that.
+    /// It sets timers, and the time of arrival will do for them on a live input that names no other.
     pub follows_any_clock: bool,
     /// It puts the time of day in rows.
     pub reads_now: bool,

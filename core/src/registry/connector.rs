@@ -2,7 +2,8 @@ use std::io::Write;
 
 use super::{Arguments, Parameter, Registry};
 use crate::io::{Opened, Place, Reading, Sink, Writing};
-use crate::{Error, Result, Schema, bail};
+use crate::plan::Connection;
+use crate::{Error, Plan, Result, Stream, bail};
 
 pub type SinkResult = Result<Box<dyn Sink>>;
 type Writer = fn(Box<dyn Write + Send>, &Writing) -> SinkResult;
@@ -30,10 +31,12 @@ pub struct Connector {
     pub source: Option<OpenSource>,
     pub sink_parameters: &'static [Parameter],
     pub sink: Option<OpenSink>,
-    /// Runs when the model is loaded.
-    pub check_sink: fn(&Arguments, &Schema) -> Result<()>,
+    /// Runs when the model is loaded. It checks the sink, and gives the stream that the sink is to be sent.
+    pub prepare_sink: fn(&mut Plan, Stream, &Connection) -> Result<Stream>,
     /// Its sink is no place for a model's results, which are printed all the same.
-    pub is_picture: bool,
+    pub is_aside: bool,
+    /// Its source gives events as they happen.
+    pub is_live: bool,
 }
 
 impl Connector {
@@ -43,8 +46,9 @@ impl Connector {
         source: None,
         sink_parameters: &[],
         sink: None,
-        check_sink: |_, _| Ok(()),
-        is_picture: false,
+        prepare_sink: |_, stream, _| Ok(stream),
+        is_aside: false,
+        is_live: false,
     };
 
     pub const fn source(name: &'static str, source_parameters: &'static [Parameter], source: OpenSource) -> Self {

@@ -34,6 +34,11 @@ impl Function {
         Self { name, parameters: parameters.to_vec(), returns, body: Body::Strict(body), has_pattern: false }
     }
 
+    /// One that [has a pattern](Self::has_pattern).
+    pub fn patterned(name: &'static str, parameters: &[Type], returns: Type, body: fn(&[Value]) -> Outcome) -> Self {
+        Self { has_pattern: true, ..Self::new(name, parameters, returns, body) }
+    }
+
     pub(crate) fn apply(&self, args: &[Value]) -> Outcome {
         match self.body {
             Body::Lenient(body) => body(args),

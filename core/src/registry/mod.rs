@@ -2,9 +2,11 @@
 
 mod algorithm;
 mod connector;
+mod documents;
 mod function;
 mod maths;
 mod parameters;
+mod spellings;
 mod strings;
 mod windows;
 
@@ -57,7 +59,8 @@ impl Default for Registry {
     fn default() -> Self {
         let (functions, aggregates, windows, algorithms, formats, connectors) = Default::default();
         let mut registry = Self { functions, aggregates, windows, algorithms, formats, connectors };
-        maths::functions().into_iter().chain(strings::functions()).for_each(|function| registry.add_function(function));
+        let functions = [maths::functions(), strings::functions(), spellings::functions(), documents::functions()];
+        functions.into_iter().flatten().for_each(|function| registry.add_function(function));
         aggregate::builtins().into_iter().for_each(|function| registry.add_aggregate(function));
         windows::KINDS.into_iter().for_each(|kind| registry.add_window(kind));
         registry

@@ -2,12 +2,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::io::Place;
-use crate::text::{self, Spelling};
+use crate::text::{self, Spelling, Template};
 use crate::{Error, Expr, Result, Stream, Type, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Text,
+    /// Text with places for fields. It can be given several times.
+    Template,
     /// A file, from the model's folder, or `-`.
     Path,
     Bool,
@@ -61,6 +63,7 @@ impl Parameter {
 #[derive(Clone, Debug)]
 enum Argument {
     Text(String),
+    Templates(Vec<Template>),
     Place(Place),
     Number(f64),
     Whole(i64),
@@ -135,8 +138,27 @@ impl Arguments {
         }
     }
 
+    /// An empty one is as if it were not given.
+    pub fn give_template(&mut self, name: &str, template: Template) -> Result<()> {
+        let parameter = self.parameter(name)?;
+        if parameter.kind != Kind::Template {
+            let Some(text) = template.as_text() else { bail!("`{name}` cannot take its value from an event") };
+            return self.set(name, text);
+        }
+        if !template.0.is_empty()
+            && let Argument::Templates(templates) =
+                self.values.entry(parameter.name).or_insert(Argument::Templates(Vec::new()))
+        {
+            templates.push(template);
+        }
+        Ok(())
+    }
+
     pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
         let parameter = self.parameter(name)?;
+        if parameter.kind == Kind::Template {
+            return self.give_template(name, Template::parse(text));
+        }
         let value = self.parse(parameter.kind, text).map_err(|error| error.within(format_args!("`{name}`")))?;
         self.values.extend(value.map(|value| (parameter.name, value)));
         Ok(())
@@ -157,7 +179,7 @@ impl Arguments {
             Kind::Unsupported => bail!("millrace does not support this"),
             Kind::Duration if text.eq_ignore_ascii_case("never") => return Ok(None),
             Kind::Duration => Argument::Whole(text::parse_duration(text)?),
-            Kind::Text => Argument::Text(text.into()),
+            Kind::Text | Kind::Template => Argument::Text(text.into()),
             Kind::DateFormat => text::check_date_format(text).map(|()| Argument::Text(text.into()))?,
             Kind::Path
                 if text
@@ -200,6 +222,15 @@ impl Arguments {
 
     pub fn text(&self, name: &str) -> Option<&str> {
         if let Some(Argument::Text(text)) = self.values.get(name) { Some(text) } else { None }
+    }
+
+    pub fn templates(&self, name: &str) -> &[Template] {
+        if let Some(Argument::Templates(templates)) = self.values.get(name) { templates } else { &[] }
+    }
+
+    /// Where relative paths start.
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// A count, a separator, or a duration in microseconds.

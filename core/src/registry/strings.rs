@@ -127,12 +127,21 @@ fn replace(args: &[Value], limit: usize) -> Outcome {
     })
 }
 
-pub(super) fn functions() -> Vec<Function> {
-    let new = Function::new;
-    let patterned = |name, parameters: &[Type], returns, body| Function {
-        has_pattern: true,
-        ..new(name, parameters, returns, body)
+/// One group of each match. A group that took no part is left out.
+fn find_all(args: &[Value]) -> Outcome {
+    let group = usize::try_from(args[2].word()).unwrap_or(usize::MAX);
+    let found = with_regex(Syntax::Search, &args[1], |regex| {
+        let groups = regex.captures_iter(args[0].text()).filter_map(|groups| Some(groups.get(group)?.as_str().into()));
+        (group < regex.captures_len()).then(|| array::encode(&Text, groups)).into()
+    })?;
+    let lacking = || {
+        Fault::new("bad pattern", format_args!("{} has no group {}", text::excerpt(args[1].bytes()), args[2].word()))
     };
+    if found.is_null() { Err(lacking()) } else { Ok(found) }
+}
+
+pub(super) fn functions() -> Vec<Function> {
+    let (new, patterned) = (Function::new, Function::patterned);
     vec![
         new("length", &[Text], Int, |args| Ok(length(args[0].text()).into())),
         new("toUpperCase", &[Text], Text, |args| Ok(args[0].text().to_uppercase().into())),
@@ -187,6 +196,7 @@ pub(super) fn functions() -> Vec<Function> {
         patterned("finds", &[Text, Text], Bool, |args| matches(Syntax::Search, args)),
         patterned("match_string", &[Text, Text], Bool, |args| matches(Syntax::Wildcards, args)),
         patterned("like", &[Text, Text, Text], Bool, |args| matches(Syntax::Like(args[2].text().chars().next()), args)),
+        patterned("findAll", &[Text, Text, Long], Type::array_of(Text), find_all),
         patterned("split", &[Text, Text], Type::array_of(Text), |args| {
             with_regex(Syntax::Search, &args[1], |regex| split(args[0].text(), regex))
         }),

@@ -1,11 +1,14 @@
 //! Values to and from text.
 
+pub mod json;
 mod number;
+mod template;
 mod time;
 mod write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use number::{parse_double, parse_integer};
+pub use template::{Piece, Template};
 pub use time::{
     DAY, MAX_TIME, MILLISECOND, SECOND, check_date_format, describe_duration, parse_duration, parse_lateness,
     unit_micros, write_formatted_time,

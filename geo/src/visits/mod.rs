@@ -2,13 +2,13 @@
 
 mod object;
 
-use millrace_core::data::{ColumnBuilder, Step, Steps};
+use millrace_core::data::{BatchBuilder, Step};
 use millrace_core::plan::{Changes, Demand, Shape, Spec, Traits};
 use millrace_core::registry::{Algorithm, Arguments};
 use millrace_core::runtime::{Context, Operator};
 use millrace_core::state::{Key, SlotTable, State, Timers};
 use millrace_core::text::{SECOND, describe_duration};
-use millrace_core::{Batch, Column, Field, Plan, Registry, Result, Schema, Stream, Type, Value, bail};
+use millrace_core::{Batch, Field, Plan, Registry, Result, Schema, Stream, Type, Value, bail};
 use object::{Event, Object, Patience};
 
 use crate::fences::declared::{Declared, parameters};
@@ -105,35 +105,9 @@ impl Spec for Transitions {
     }
 }
 
-struct Output {
-    columns: Vec<ColumnBuilder>,
-    times: Vec<i64>,
-    sequences: Vec<i64>,
-    lineages: ColumnBuilder,
-}
-
-impl Output {
-    fn new(schema: &Schema) -> Self {
-        let columns = schema.types().map(|ty| ColumnBuilder::new(ty, 0)).collect();
-        Self { columns, times: Vec::new(), sequences: Vec::new(), lineages: ColumnBuilder::new(&Type::Blob, 0) }
-    }
-
-    fn push(&mut self, step: Step, key: &[Value], Event { name, fix, fence, stay, detail }: Event) {
-        let own = [name.into(), stay.map(|stay| stay as f64 / SECOND as f64).into(), detail.into()];
-        let cells = [&[fix.time.into()], key, &fix.point.map(Value::from), fence, &own];
-        self.columns.iter_mut().zip(cells.into_iter().flatten()).for_each(|(column, cell)| column.push(cell));
-        self.times.push(step.time);
-        self.sequences.push(step.sequence);
-        self.lineages.push(&step.lineage.into());
-    }
-
-    fn emit(&mut self, schema: &Schema, context: &mut Context) -> Result<()> {
-        let Self { columns, times, sequences, lineages } = std::mem::replace(self, Self::new(schema));
-        let lineages =
-            Some(lineages.finish()).filter(|lineages| lineages.bytes() > 8 * (times.len() + 1)).unwrap_or(Column::Null);
-        let steps = Steps { lineages, ..Steps::new(times, sequences) };
-        context.emit(Batch::new(columns.into_iter().map(ColumnBuilder::finish).collect(), Vec::new(), steps))
-    }
+fn push(output: &mut BatchBuilder, step: Step, key: &[Value], Event { name, fix, fence, stay, detail }: Event) {
+    let own = [name.into(), stay.map(|stay| stay as f64 / SECOND as f64).into(), detail.into()];
+    output.push(step, [&[fix.time.into()], key, &fix.point.map(Value::from), fence, &own].into_iter().flatten());
 }
 
 struct Following {
@@ -148,11 +122,10 @@ struct Following {
 }
 
 impl Following {
-    fn fire(&mut self, now: i64, output: &mut Output) {
+    fn fire(&mut self, now: i64, output: &mut BatchBuilder) {
         while let (time, Some(slot)) = (self.timers.next_due(), self.timers.pop(now)) {
-            let ((key, object), step) =
-                (&mut self.objects[slot as usize], Step { time, sequence: Step::TIMER, lineage: &[] });
-            object.time_out(self.spec.patience.timeout.unwrap_or(0), &mut |event| output.push(step, key, event));
+            let ((key, object), step) = (&mut self.objects[slot as usize], Step::timer(time));
+            object.time_out(self.spec.patience.timeout.unwrap_or(0), &mut |event| push(output, step, key, event));
         }
     }
 }
@@ -170,7 +143,8 @@ impl Fenced for Following {
             batch.columns[self.spec.positions.time.unwrap_or(0)].words(batch.len()),
         );
         self.objects.resize_with(self.slots.slot_count(), Default::default);
-        let (mut output, mut hits, mut inside, mut done) = (Output::new(&self.spec.schema), Vec::new(), Vec::new(), 0);
+        let (mut output, mut hits, mut inside, mut done) =
+            (BatchBuilder::new(&self.spec.schema), Vec::new(), Vec::new(), 0);
         while done < points.len() {
             let count = self.fences.index.locate(&points[done..], &[], &self.spec.fences.rules, MOST_HITS, &mut hits);
             let mut hits = hits.iter().peekable();
@@ -197,14 +171,16 @@ impl Fenced for Following {
                     context.note("fixes older than their object's newest, which changed no visit", 1);
                     continue;
                 }
-                object.see(fix, &inside, &self.fences, &self.spec.patience, &mut |event| output.push(step, key, event));
+                object.see(fix, &inside, &self.fences, &self.spec.patience, &mut |event| {
+                    push(&mut output, step, key, event)
+                });
                 if let Some(timeout) = self.spec.patience.timeout {
                     self.timers.set(slots[row], object.is_anywhere().then_some(step.time + timeout));
                 }
             }
             done += count;
             if done == points.len() || !batch.steps.are_same(done - 1, done) {
-                output.emit(&self.spec.schema, context)?;
+                context.emit(std::mem::replace(&mut output, BatchBuilder::new(&self.spec.schema)).finish())?;
             }
         }
         Ok(())
@@ -224,9 +200,9 @@ impl Operator for Following {
         if self.next_due() > context.horizon.until {
             return Ok(());
         }
-        let mut output = Output::new(&self.spec.schema);
+        let mut output = BatchBuilder::new(&self.spec.schema);
         self.fire(context.horizon.until, &mut output);
-        output.emit(&self.spec.schema, context)
+        context.emit(output.finish())
     }
 
     fn next_due(&self) -> i64 {

@@ -86,12 +86,13 @@ impl Annotation {
 }
 
 impl Module<'_> {
-    /// `input` is the position of the input that the statement declared, and `rows` what it gives.
+    /// `input` is the position of the input that the statement declared, `rows` what it gives, and `name` theirs.
     pub(super) fn annotate(
         &mut self,
         annotation: &Annotation,
         input: Option<usize>,
         rows: Option<Stream>,
+        name: &str,
     ) -> Parsed<()> {
         let misplaced = |place: &str| {
             error_at(annotation.name.at, format_args!("`@{}` belongs before {place}", annotation.name.text))
@@ -104,10 +105,8 @@ impl Module<'_> {
             self.plan.inputs[input].connections.push(connection);
         } else if annotation.is("sink") {
             let rows = rows.ok_or_else(|| misplaced("a `select`, a schema or a table"))?;
-            let name = self.plan.named.last().map_or(String::new(), |named| named.name.clone());
-            let connection = Connection { name, ..self.connection(annotation, false)? };
-            connection.check_sink(self.plan.schema(rows), self.environment.registry).at(annotation.name.at)?;
-            self.plan.outputs.push((rows, connection));
+            let connection = Connection { name: name.into(), ..self.connection(annotation, false)? };
+            self.plan.add_output(rows, connection, self.environment.registry).at(annotation.name.at)?;
         }
         Ok(())
     }

@@ -94,6 +94,12 @@ impl Module<'_> {
 
         self.plan.begin(&name);
         let input = Some(self.plan.inputs.len()).filter(|_| matches!(body, Body::Schema { .. } | Body::Table { .. }));
+        let target = if let Body::Select(select) = &body {
+            select.insert.as_ref().filter(|_| given_name.is_none())
+        } else {
+            None
+        };
+        let target = target.map(|insert| insert.target.text.clone());
         let rows = match body {
             Body::Preamble => None,
             Body::Expression(declaration) if self.declarations.contains_key(&declaration.name.text) => {
@@ -124,7 +130,8 @@ impl Module<'_> {
             self.declarations.remove(&name);
             self.declarations.extend(outer.map(|outer| (name, outer)));
         }
-        annotations.iter().try_for_each(|annotation| self.annotate(annotation, input, rows))
+        let name = target.or_else(|| Some(self.plan.named.last()?.name.clone())).unwrap_or(name);
+        annotations.iter().try_for_each(|annotation| self.annotate(annotation, input, rows, &name))
     }
 
     fn selected(&mut self, changes: Stream, selector: Selector) -> Result<Stream> {

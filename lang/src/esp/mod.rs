@@ -5,10 +5,13 @@ mod connectors;
 mod eel;
 mod eel_functions;
 mod flow;
+mod functional;
+mod functions;
 mod geofence;
 mod graph;
 mod join;
 mod logic;
+mod notification;
 mod pattern;
 mod schema;
 mod windows;
@@ -165,6 +168,7 @@ impl Project<'_> {
             let index = match (&*element.tag, index_of(element)?) {
                 ("window-copy" | "window-aggregate", own) => own.or(index).filter(|index| *index != Index::Stateless),
                 ("window-transpose" | "window-remove-state", own) => own.or(Some(Index::Stateless)),
+                ("window-notification", _) => Some(Index::Stateless),
                 (_, own) => own.or(index),
             }
             .unwrap_or(Index::Hashed);
@@ -198,7 +202,17 @@ impl Project<'_> {
 
     fn window(&mut self, element: &Element, name: &str, inlets: Vec<Inlet>, index: Index) -> Parsed<Built> {
         let (environment, is_stateful) = (self.environment, index != Index::Stateless);
-        let mut flow = WindowBuilder { plan: self.plan, environment, element, name, inlets, is_stateful }.build()?;
+        let mut flow = WindowBuilder {
+            plan: self.plan,
+            environment,
+            folder: self.folder,
+            filler: self.filler,
+            element,
+            name,
+            inlets,
+            is_stateful,
+        }
+        .build()?;
         let contents = if is_stateful {
             Contents::Keyed { key: flow.key.clone(), is_sorted: index == Index::Sorted }
         } else {
@@ -237,10 +251,8 @@ impl Project<'_> {
                     self.plan.inputs.last_mut().expect("a source is an input").connections.push(connection)
                 }
                 Some((connection, false)) => {
-                    connection.check_sink(self.plan.schema(stream), self.environment.registry).at(element.at)?;
-                    self.plan
-                        .outputs
-                        .push((stream, Connection { name: window.required("name")?.value.clone(), ..connection }));
+                    let connection = Connection { name: window.required("name")?.value.clone(), ..connection };
+                    self.plan.add_output(stream, connection, self.environment.registry).at(element.at)?;
                 }
                 None => {}
             }

@@ -24,8 +24,8 @@ pub fn type_of(name: &Text) -> Parsed<Type> {
     name.choice("type", &types)
 }
 
-/// The window's own fields, and which of them are keys.
-pub fn schema_of(window: &Element) -> Parsed<(Schema, Vec<usize>)> {
+/// Each field with whether it is a key, and where they are written.
+pub fn fields_of(window: &Element) -> Parsed<(Vec<(Field, bool)>, usize)> {
     let mut fields = Vec::new();
     let at = if let Some(element) = window.child("schema-string")? {
         let mut at = element.text.at;
@@ -50,6 +50,12 @@ pub fn schema_of(window: &Element) -> Parsed<(Schema, Vec<usize>)> {
         }
         element.at
     };
+    Ok((fields, at))
+}
+
+/// The window's own fields, and which of them are keys.
+pub fn schema_of(window: &Element) -> Parsed<(Schema, Vec<usize>)> {
+    let (fields, at) = fields_of(window)?;
     let key: Vec<usize> = (0..fields.len()).filter(|&column| fields[column].1).collect();
     if key.is_empty() {
         return Err(error_at(at, "a schema needs at least one key field"));

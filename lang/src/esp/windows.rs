@@ -20,13 +20,11 @@ const COMMON_CHILDREN: [&str; 2] = ["connectors", "splitter-expr"];
 const COMMON_ATTRIBUTES: [&str; 4] = ["name", "index", "insert-only", "output-insert-only"];
 
 /// ESP's windows that are not built.
-const UNSUPPORTED: [&str; 18] = [
+const UNSUPPORTED: [&str; 16] = [
     "custom",
-    "functional",
     "lua",
     "model-reader",
     "model-supervisor",
-    "notification",
     "object-tracker",
     "procedural",
     "python",
@@ -51,6 +49,8 @@ pub struct Inlet {
 pub struct WindowBuilder<'a> {
     pub plan: &'a mut Plan,
     pub environment: Environment<'a>,
+    pub folder: &'a std::path::Path,
+    pub filler: &'a crate::tokens::Filler<'a>,
     pub element: &'a Element,
     /// With its query's name in front.
     pub name: &'a str,
@@ -62,7 +62,7 @@ type Fields = Vec<(String, Expr)>;
 type Build = fn(&mut WindowBuilder) -> Parsed<Flow>;
 
 /// Each kind, the children and attributes that it has besides the common ones, and what builds it.
-const KINDS: [(&str, &[&str], &[&str], Build); 10] = [
+const KINDS: [(&str, &[&str], &[&str], Build); 12] = [
     ("calculate", &["schema", "schema-string", "parameters", "input-map", "output-map"], &["algorithm"], |window| {
         window.calculate()
     }),
@@ -74,6 +74,15 @@ const KINDS: [(&str, &[&str], &[&str], Build); 10] = [
     ("join", &["join", "output", "expr-initialize"], &[], |window| window.join()),
     ("geofence", &["geofence", "geometry", "position", "output"], &[], |window| window.geofence()),
     ("pattern", &["schema", "schema-string", "patterns", "expr-initialize"], &[], |window| window.pattern()),
+    (
+        "functional",
+        &["schema", "schema-string", "function-context", "generate", "opcode", "event-loops"],
+        &[],
+        |window| window.functional(),
+    ),
+    ("notification", &["schema", "schema-string", "function-context", "smtp", "delivery-channels"], &[], |window| {
+        window.notification()
+    }),
     ("union", &[], &["strict"], |window| window.union()),
 ];
 
@@ -119,7 +128,7 @@ impl WindowBuilder<'_> {
     }
 
     /// A stateful window sees whole rows, even in deletes that came with only a key.
-    fn resolved_input(&mut self) -> Parsed<Flow> {
+    pub fn resolved_input(&mut self) -> Parsed<Flow> {
         let input = self.input()?;
         let is_unresolved = self.is_stateful && input.changes(self.plan) == Changes::Unresolved;
         if is_unresolved { input.stateful(self.plan, Resolution::Follow).at(self.element.at) } else { Ok(input) }
