@@ -183,14 +183,23 @@ impl<'a> Inputs<'a> {
         self.sources.iter().any(|source| source.input == input && source.supply.as_ref().is_err_and(has_rate))
     }
 
-    /// Whether its events come as they happen: from standard input, or from a device.
-    fn is_live(&self, input: usize) -> bool {
-        let is_live = |source: &Planned| match source.supply {
-            Ok(ref place) => *place == Place::Standard,
-            Err(Connection { connector, arguments, .. }) => {
-                arguments.place() == Some(&Place::Standard)
-                    || self.model.registry.connector(connector).is_ok_and(|kind| kind.is_live)
-            }
+    /// Whether its events come from a device, as they happen.
+    fn is_device(&self, input: usize) -> bool {
+        let is_live = |own: &&Connection| {
+            self.model.registry.connector(own.connector).is_ok_and(|kind| (kind.is_live)(&own.arguments))
+        };
+        self.sources.iter().any(|source| source.input == input && source.supply.as_ref().is_err_and(is_live))
+    }
+
+    /// Whether it reads a pipe that is not a replay.
+    fn is_live_pipe(&self, input: usize) -> bool {
+        let is_pipe = |place: &Place| match place {
+            Place::File(path) => path.exists() && !path.is_file() && !path.is_dir(),
+            _ => !Path::new("/dev/stdin").is_file(),
+        };
+        let is_live = |source: &Planned| match &source.supply {
+            Ok(place) => self.options.live && is_pipe(place),
+            Err(connection) => connection.arguments.place().is_some_and(is_pipe),
         };
         !self.is_paced(input) && self.sources.iter().any(|source| source.input == input && is_live(source))
     }
@@ -219,13 +228,13 @@ impl<'a> Inputs<'a> {
         }
         let on_the_clock = plan.inputs_on_the_clock();
         let needs_time = plan.needs_event_time && (on_the_clock.contains(&true) || plan.reads_now());
+        let is_live =
+            |input: usize| !plan.inputs[input].is_lookup && (self.is_device(input) || self.is_live_pipe(input));
         // Putting a live input in order of its own time would hold every alert back by the lateness.
         let follows_arrival = time.is_none()
             && self.options.lateness.is_none()
             && plan.inputs.iter().all(|input| input.timing.field.is_none())
-            && (0..plan.inputs.len()).any(|input| self.is_live(input) && !plan.inputs[input].is_lookup)
-            && plan.follows_any_clock()
-            && !plan.reads_now();
+            && (0..plan.inputs.len()).any(|input| self.is_device(input) || is_live(input) && plan.follows_any_clock());
         let stamping = |(index, input): (usize, &Input)| {
             let schema = plan.schema(input.stream);
             let stamps: Vec<usize> = (0..schema.len()).filter(|&column| schema[column].ty.is_time()).collect();
@@ -237,9 +246,7 @@ impl<'a> Inputs<'a> {
                 .or(stamps.first().copied().filter(|_| wants_time && stamps.len() == 1));
             match column {
                 _ if is_arrival => Ok(if input.is_lookup { Stamping::Untimed } else { Stamping::Arrival }),
-                _ if follows_arrival => {
-                    Ok(if self.is_live(index) && !input.is_lookup { Stamping::Arrival } else { Stamping::Untimed })
-                }
+                _ if follows_arrival => Ok(if is_live(index) { Stamping::Arrival } else { Stamping::Untimed }),
                 Some(column) => Stamping::field(
                     schema,
                     column,

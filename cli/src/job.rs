@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use millrace_core::io::Place;
 use millrace_core::runtime::{Reject, Rounds};
-use millrace_core::{Engine, Error, Limits, Plan, Result};
+use millrace_core::{Engine, Error, Limits, Plan, Result, delivery};
 
 use crate::inputs::Inputs;
 use crate::outputs::{Outputs, check_apart};
@@ -105,7 +105,7 @@ impl<'a> Job<'a> {
 
         let pictures = self.outputs.pictures.iter().map(|path| self.model.tokens.redact(&path.display().to_string()));
         let mut report = Report { pictures: pictures.collect(), ..Report::default() };
-        let outcome = self.run_rounds(&mut engine, &mut report, &mut log, observer);
+        let outcome = self.run_rounds(&mut engine, &mut report, &mut log, observer).inspect_err(|_| engine.salvage());
         let [files, snapshots] = [engine.close(), self.outputs.write_snapshots(snapshots, &mut engine, &self.plan)];
         report.seconds = started.elapsed().as_secs_f64();
         let closed =
@@ -118,9 +118,13 @@ impl<'a> Job<'a> {
         }
         let written =
             stats.map_or(Ok(()), |mut out| writeln!(out, "{:#}", report.to_json()).and_then(|()| out.flush()));
-        // A closed pipe must not hide a file that could not be written.
+        // A closed pipe must not hide a file that could not be written, or an alert that did not go.
         let errors = [outcome].into_iter().chain(closed).chain([written.map_err(Error::from)]).filter_map(Result::err);
-        errors.min_by_key(|error| *error == Error::OutputClosed).map_or(Ok(report), Err)
+        let is_quiet = !report.reasons.contains_key(delivery::NOT_SENT);
+        errors
+            .filter(|error| is_quiet || *error != Error::OutputClosed)
+            .min_by_key(|error| *error == Error::OutputClosed)
+            .map_or(Ok(report), Err)
     }
 
     fn run_rounds(
@@ -162,8 +166,9 @@ impl<'a> Job<'a> {
         {
             if started.elapsed() > QUIET_DRAIN && !std::mem::replace(&mut has_spoken, true) {
                 observer.warned(&format!(
-                    "waiting up to {:?} (--drain) for messages that have not gone: {waiting}",
-                    self.drain
+                    "waiting up to {:?} (--drain) for messages that have not gone: {waiting}{}",
+                    self.drain,
+                    if was_stopped { "; another signal would lose them" } else { "" }
                 ));
             }
             self.tell(Vec::new(), report, log, observer)?;

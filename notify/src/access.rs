@@ -55,5 +55,5 @@ impl Censor {
 
 /// Whether a failure to connect is one that no retry mends.
 pub fn is_about_certificate(problem: &str) -> bool {
-    problem.contains("certificate")
+    problem.contains("peer certificate")
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use lettre::message::Mailbox;
+use millrace_core::data::array;
+use millrace_core::expr::Comparison;
 use millrace_core::registry::{Body, Function, Outcome};
 use millrace_core::text::{Piece, Template, excerpt};
 use millrace_core::{Error, Expr, Fault, Result, Schema, Type, Value, bail};
@@ -38,9 +40,13 @@ fn joined(args: &[Value]) -> Outcome {
     Ok(args.iter().map(Value::text).collect::<String>().into())
 }
 
-/// A constant that fails does so now.
 fn call(name: &'static str, body: fn(&[Value]) -> Outcome, args: Vec<Expr>) -> Result<Expr> {
-    let strict = Function::new(name, &vec![Type::Text; args.len()], Type::Text, body);
+    call_for(Type::Text, name, body, args)
+}
+
+/// A constant that fails does so now.
+fn call_for(returns: Type, name: &'static str, body: fn(&[Value]) -> Outcome, args: Vec<Expr>) -> Result<Expr> {
+    let strict = Function::new(name, &vec![Type::Text; args.len()], returns, body);
     let call = Expr::call(&[Arc::new(Function { body: Body::Lenient(body), ..strict })], args)?;
     call.constant().map(|_| call)
 }
@@ -79,10 +85,29 @@ fn items(templates: &[Template]) -> Vec<Template> {
     items
 }
 
-fn list(templates: &[Template], each: impl Fn(&Template) -> Result<Expr>) -> Result<Expr> {
-    match items(templates).iter().map(each).collect::<Result<Vec<_>>>()? {
+/// Leaves out nulls, and fails if that is all.
+fn present(args: &[Value]) -> Outcome {
+    if args.iter().all(Value::is_null) {
+        return Err(Fault::new("bad address", "the field that names the recipient is empty"));
+    }
+    Ok(array::encode(&Type::Text, args.iter().filter(|arg| !arg.is_null()).map(Value::borrowed)))
+}
+
+/// An item whose fields are all empty is left out.
+fn list(templates: &[Template], schema: &Schema, each: impl Fn(&Template) -> Result<Expr>) -> Result<Expr> {
+    let item = |item: &Template| {
+        let fields = Template(item.0.iter().filter(|piece| matches!(piece, Piece::Field(..))).cloned().collect());
+        if fields.0.is_empty() {
+            return each(item);
+        }
+        Expr::case(
+            vec![(text_of(&fields, schema)?.compare(Comparison::NotEqual, "".into())?, each(item)?)],
+            Expr::null(),
+        )
+    };
+    match items(templates).iter().map(item).collect::<Result<Vec<_>>>()? {
         none if none.is_empty() => bail!("there is nobody to send to"),
-        some => Expr::array(some),
+        some => call_for(Type::array_of(Type::Text), "recipients", present, some),
     }
 }
 
@@ -96,13 +121,15 @@ pub fn mailbox(template: &Template, schema: &Schema) -> Result<Expr> {
 }
 
 pub fn mailboxes(templates: &[Template], schema: &Schema) -> Result<Expr> {
-    list(templates, |item| mailbox(item, schema))
+    list(templates, schema, |item| mailbox(item, schema))
 }
 
 pub fn phones(templates: &[Template], schema: &Schema) -> Result<Expr> {
-    list(templates, |item| call("phone", phone_number, vec![text_of(item, schema)?]))
+    list(templates, schema, |item| call("phone", phone_number, vec![text_of(item, schema)?]))
 }
 
 pub fn phones_at(templates: &[Template], gateway: &Template, schema: &Schema) -> Result<Expr> {
-    list(templates, |item| call("gateway", gateway_address, vec![text_of(item, schema)?, text_of(gateway, schema)?]))
+    list(templates, schema, |item| {
+        call("gateway", gateway_address, vec![text_of(item, schema)?, text_of(gateway, schema)?])
+    })
 }

@@ -23,6 +23,12 @@ pub enum Extra {
 const EXTRAS: usize = Extra::Id as usize + 1;
 const LONGEST_SUBJECT: usize = 200;
 
+/// What an alert is about, if the model does not say: its first text field, or else its first integer.
+pub fn naming_field(fields: &[millrace_core::Field]) -> Option<usize> {
+    let text = fields.iter().position(|field| field.ty == Type::Text && field.name != crate::alarm::STATE_FIELD);
+    text.or_else(|| fields.iter().position(|field| field.ty.is_integer()))
+}
+
 /// How one channel words its messages.
 pub struct Words {
     /// Of the statement or window.
@@ -92,13 +98,11 @@ impl Alert<'_> {
     }
 
     fn subject_of(&self, row: usize, medium: Medium) -> String {
-        let Words { name, subject, .. } = self.words;
-        let first_text = self.words.fields().iter().position(|field| field.ty == Type::Text);
-        let subject = match (subject, first_text) {
+        let Words { name, subject, schema, .. } = self.words;
+        let subject = match (subject, naming_field(self.words.fields())) {
             (Some(subject), _) => subject.filled(self.batch, row, medium),
-            (None, Some(column)) => {
-                medium.escaped(&format!("{name}: {}", self.batch.columns[column].value(row).text()))
-            }
+            (None, Some(column)) => medium
+                .escaped(&format!("{name}: {}", spelled(&self.batch.columns[column].value(row), &schema[column].ty))),
             (None, None) => medium.escaped(name),
         };
         one_line(&subject, LONGEST_SUBJECT)
@@ -131,7 +135,11 @@ impl Alert<'_> {
 
     /// Says how many rows the message stands for but does not show.
     pub fn footnote(&self) -> Option<String> {
-        let unshown = self.extra(Extra::Held).word() - (self.rows.end() - self.rows.start()) as i64;
+        self.footnote_after(self.rows.clone().count())
+    }
+
+    fn footnote_after(&self, shown: usize) -> Option<String> {
+        let unshown = self.extra(Extra::Held).word() + 1 - shown as i64;
         let (alerts, were) = if unshown == 1 { ("alert", "was") } else { ("alerts", "were") };
         let when =
             self.time_of(self.row()).filter(|_| !self.is_digest()).map(|time| format!(" This one is from {time}."));
@@ -140,17 +148,26 @@ impl Alert<'_> {
 
     /// The body, or a line for each row of a digest, and then the footnote.
     pub fn text(&self, medium: Medium) -> String {
+        self.text_within(medium, usize::MAX)
+    }
+
+    /// A digest gives up lines before its last, until the rest have at most `most` characters.
+    pub fn text_within(&self, medium: Medium, most: usize) -> String {
         let line = |row: usize| {
             let subject = self.words.has_subject().then(|| self.subject_of(row, medium));
             let parts =
                 [self.time_of(row), subject, Some(one_line(&self.body_of(row, medium).replace('\n', "; "), 300))];
             parts.into_iter().flatten().collect::<Vec<_>>().join(" | ")
         };
-        let text = match self.is_digest() {
-            true => self.rows.clone().map(line).collect::<Vec<_>>().join("\n"),
-            false => self.body_of(self.row(), medium),
+        let mut lines = if self.is_digest() {
+            self.rows.clone().map(line).collect()
+        } else {
+            vec![self.body_of(self.row(), medium)]
         };
-        [text].into_iter().chain(self.footnote()).collect::<Vec<_>>().join("\n\n")
+        while lines.len() > 1 && lines.iter().map(|line| line.chars().count() + 1).sum::<usize>() > most {
+            lines.remove(lines.len() - 2);
+        }
+        [lines.join("\n")].into_iter().chain(self.footnote_after(lines.len())).collect::<Vec<_>>().join("\n\n")
     }
 
     /// What the rejects keep of it.

@@ -7,7 +7,7 @@ use millrace_core::delivery::{Courier, Feedback, Parcel, Transport};
 use millrace_core::io::{Sink, Writing};
 use millrace_core::ops::{Keep, Number};
 use millrace_core::plan::{Changes, Connection};
-use millrace_core::registry::{Arguments, Connector, Parameter, SinkResult};
+use millrace_core::registry::{Arguments, Connector, Parameter, Registry, SinkResult};
 use millrace_core::text::Piece;
 use millrace_core::{Batch, Error, Expr, Plan, Result, Schema, Stream, Type, bail};
 
@@ -76,17 +76,20 @@ pub fn timeout(arguments: &Arguments) -> Duration {
     arguments.whole("timeout").map_or(DEFAULT_TIMEOUT, |micros| Duration::from_micros(micros as u64))
 }
 
-/// The fields that tell one kind of alert from another: those in `by`, or else the text that the subject shows.
+/// The fields that tell one kind of alert from another: those in `by`, or else the text and integers that the subject shows.
 fn throttle_key(arguments: &Arguments, schema: &Schema) -> Result<Vec<usize>> {
     if let names @ [_, ..] = arguments.list("by") {
         return names.iter().filter(|name| *name != RECIPIENTS).map(|name| schema.index_of(name)).collect();
     }
     // A throttle that told `raised` from `cleared` could send them out of order.
-    let is_key = |&column: &usize| schema[column].ty == Type::Text && schema[column].name != crate::alarm::STATE_FIELD;
+    let is_key = |&column: &usize| {
+        (schema[column].ty == Type::Text || schema[column].ty.is_integer())
+            && schema[column].name != crate::alarm::STATE_FIELD
+    };
     let Some(templates) =
         ["subject", "body", "json"].map(|name| arguments.templates(name)).into_iter().find(|all| !all.is_empty())
     else {
-        return Ok((0..schema.len()).find(is_key).into_iter().collect());
+        return Ok(crate::alert::naming_field(schema).into_iter().collect());
     };
     let column = |piece: &Piece| if let Piece::Field(name, _) = piece { schema.position(name) } else { None };
     Ok(templates.iter().flat_map(|template| &template.0).filter_map(column).filter(is_key).collect())
@@ -104,6 +107,8 @@ fn rules(arguments: &Arguments) -> Result<(Option<Rule>, Rule)> {
         (Some(_), Some(_)) => bail!("a `digest` sets the rate itself, and takes no `max_per_hour`"),
         (Some(period), None) => Rule::Digest { period },
         (None, Some(0)) => Rule::Cap { rows: i64::MAX },
+        // A program reads these, and there is no way to put a digest in its shape.
+        (None, None) if !arguments.templates("json").is_empty() => Rule::Cap { rows: i64::MAX },
         (None, rows) => Rule::Cap { rows: rows.unwrap_or(DEFAULT_PER_HOUR) },
     };
     Ok((throttle.map(|period| Rule::Throttle { period, sends_newest }), last))
@@ -114,6 +119,7 @@ fn prepare<C: Channel>(
     plan: &mut Plan,
     rows: Stream,
     Connection { name, arguments, .. }: &Connection,
+    registry: &Registry,
 ) -> Result<Stream> {
     let rows =
         if plan.shape(rows).changes == Changes::InsertOnly { rows } else { plan.add(Keep::arrivals(), &[rows])? };
@@ -130,7 +136,7 @@ fn prepare<C: Channel>(
     stream = plan.add(Hold { rule: last, key: recipients.into_iter().collect(), width }, &[stream])?;
     stream = plan.add(Number { name: "_number".into(), first: 1, ..Number::default() }, &[stream])?;
 
-    let all = plan.fields(stream);
+    let mut all = plan.fields(stream);
     let [to, from] = addresses
         .map(|address| if address.as_literal().is_some() { address } else { all[columns.remove(0)].1.clone() });
     let number = all[width + hold::FIELDS.len()].clone();
@@ -138,6 +144,10 @@ fn prepare<C: Channel>(
     let distinguishing =
         all[..schema.len()].iter().map(|(_, expr)| expr.clone()).chain([number.1.clone(), name.as_str().into()]);
     let id = Expr::guid(plan.outputs.len() as u64, distinguishing.collect())?;
+    // Only now is a camera's frame worth encoding.
+    for (_, picture) in all[..schema.len()].iter_mut().filter(|(_, expr)| expr.ty == Type::Blob) {
+        *picture = registry.call("portable", vec![picture.clone()]).unwrap_or_else(|_| picture.clone());
+    }
     let extras = [(RECIPIENTS.into(), to), ("_from".into(), from), number, ("_id".into(), id)];
     let stream = plan.project(stream, [&all[..schema.len()], &all[width..][..hold::FIELDS.len()], &extras].concat())?;
     C::new(arguments, &Words::new(name, arguments, plan.schema(stream))?).map(|_| stream)

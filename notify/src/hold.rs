@@ -72,7 +72,9 @@ impl Spec for Hold {
     fn traits(&self, _: &[&Shape]) -> Traits {
         // The cap is a safeguard that nobody asked for, so it must not make a model need a time field.
         let uses_clock = !matches!(self.rule, Rule::Cap { .. });
-        Traits { uses_clock, follows_any_clock: true, holds_batch: true, ..Traits::default() }
+        let keeps_counts = matches!(self.rule, Rule::Throttle { sends_newest: false, .. }) && !self.key.is_empty();
+        let unbounded = keeps_counts.then_some("a count for every key that a throttle has held back");
+        Traits { uses_clock, unbounded, follows_any_clock: true, holds_batch: true, ..Traits::default() }
     }
 }
 
@@ -156,7 +158,10 @@ impl Operator for Holding {
         };
         let held_before = batch.columns.get(self.spec.width).map(|column| column.words(batch.len()));
         let (mut output, mut unsettled, mut held_now) = (BatchBuilder::new(&self.schema), Vec::new(), 0);
-        for (row, (&slot, &time)) in slots.iter().zip(&batch.steps.times).enumerate() {
+        let (times, mut next) = (&batch.steps.times, 0);
+        while let (mut row, Some(&slot)) = (next, slots.get(next)) {
+            let time = times[row];
+            next += 1;
             if self.timers.next_due() <= time {
                 self.fire(time, &batch, &mut output);
             }
@@ -167,7 +172,12 @@ impl Operator for Holding {
                 self.push(&mut output, batch.steps.get(row), &row_of(&batch, row), held, None);
                 continue;
             }
-            (*count, held_now) = (*count + others + 1, held_now + 1);
+            // With one key, every row up to the period's end is held too, and only the last of them is kept.
+            if self.key.is_empty() && held_before.is_none() && pile.is_full(room) {
+                next += times[next..].partition_point(|&later| later < self.timers.next_due());
+            }
+            let rows = next - std::mem::replace(&mut row, next - 1);
+            (*count, held_now) = (*count + others + rows as i64, held_now + rows as u64);
             if room > 0 && pile.add(&batch, row, room) {
                 unsettled.push(slot);
             }
@@ -196,6 +206,10 @@ impl Operator for Holding {
         let slots: Vec<u32> = std::iter::from_fn(|| self.timers.pop(i64::MAX)).collect();
         slots.into_iter().for_each(|slot| self.let_go(slot, step, &Batch::default(), &mut output));
         context.emit(output.finish())
+    }
+
+    fn salvage(&mut self, sequence: i64, context: &mut Context) -> Result<()> {
+        self.release(sequence, context)
     }
 
     fn state(&mut self) -> Vec<&mut dyn State> {

@@ -22,10 +22,16 @@ pub struct Pile {
 }
 
 impl Pile {
+    /// Whether a further row would only take the newest's place.
+    #[inline]
+    pub fn is_full(&self, room: usize) -> bool {
+        self.first.len() + 1 >= room
+    }
+
     /// It keeps `room` rows. True if it must now be [settled](Self::settle) before the batch goes.
     #[inline]
     pub fn add(&mut self, batch: &Batch, row: usize, room: usize) -> bool {
-        if self.first.len() + 1 < room {
+        if !self.is_full(room) {
             self.first.push(row_of(batch, row));
             return false;
         }

@@ -203,7 +203,7 @@ def test_a_webhook_refuses_one_message_and_puts_another_off(tmp_path: Path) -> N
         sink = f"type='webhook', url='{url}/hook/T0KEN', token='@PASSWORD@', header='X-Site: north', ca_file='ca.pem'"
         said = alert(tmp_path, [sink], list(statuses), status=3)
     posts = [json.loads(request.body) for request in requests]
-    assert [post["event"]["machine"] for post in posts] == ["bad", "busy", "moved", "good", "busy", "busy"]
+    assert [post["event"]["machine"] for post in posts] == ["bad", "busy", "busy", "moved", "good", "busy"]
     assert posts[1] == posts[5] and requests[5].headers["Idempotency-Key"] == posts[1]["id"] != posts[0]["id"]
     assert (requests[0].headers["Authorization"], requests[0].headers["X-Site"]) == (f"Bearer {PASSWORD}", "north")
     assert "2 refused" in said and "400 Bad Request" in said and "T0KEN" not in said

@@ -59,6 +59,7 @@ fn functions_convert_their_arguments() {
         ("index(1, 'a', 'b')", "b"),
         ("and('false', 1)", "0"),
         ("compare($n, 9)", "-1"),
+        ("string(gt('100', '80'), gt('9', '80'), gt('b', 'a'), equals('true', true()))", "1011"),
         ("concatDelim('-', $n, toUpper(substring($s, 0, 4)))", "7-PUMP"),
         ("contains($s, 'x', '12')", "1"),
         ("substringAfter($s, ' at ')", "3 bar"),
@@ -137,12 +138,36 @@ fn loops_make_numbered_events_after_the_windows_own() {
 }
 
 #[test]
+fn a_loop_reads_results_and_does_not_repeat_what_its_item_leaves_alone() {
+    let own =
+        context("", &[("key", "eventCounter()"), ("label", "string('#', $key)"), ("s", "substringAfter($s, ':')")]);
+    let inner = context("", &[("key", "eventCounter()"), ("label", "string($label, json($s, 'l.v'), json($d, 'v'))")]);
+    let event_loop = format!(
+        "<event-loops><event-loop-json name='a' data='d'><use-json>$s</use-json><json>l</json>{inner}</event-loop-json></event-loops>"
+    );
+    // Reading the document for each item would take many minutes.
+    let items = vec![r#"{"v":"b"}"#; 20_000].join(",");
+    let outcome = run(
+        "key*:int64,label:string",
+        &(own + &event_loop),
+        &row(1, &format!(r#"head:{{"l":[{{"v":"a"}},{items}]}}"#)),
+    );
+    assert!(outcome.ends(0, &["20,002 out"]).column("label").starts_with(r##""#0" "#0aa" "#0ab""##));
+}
+
+#[test]
 fn opcodes_are_kept_or_set() {
     let change = |op: &str, id: usize, text: &str| row(id, text).replacen('{', &format!("{{\"_op\":\"{op}\","), 1);
     let rows = [change("insert", 1, "a"), change("update", 1, "b"), change("delete", 1, "")].concat();
     let kept =
         run("id*:int64,s:string,g:string", &context("", &[("s", "toUpper($s)"), ("g", "guid()")]), &rows).ends(0, &[]);
     assert_eq!([kept.column("_op"), kept.column("s")], [r#""insert" "update" "delete""#, r#""A" "B" "B""#]);
+    let log =
+        run("g*:string,s:string", &(context("", &[("g", "guid()")]) + "<opcode>insert</opcode>"), &rows).ends(0, &[]);
+    assert_eq!(log.column("s"), r#""a" "b" "b""#);
+    let only_a =
+        run("id*:int64,s:string", "<opcode>upsert</opcode><generate>equals($s, 'a')</generate>", &rows).ends(0, &[]);
+    assert_eq!(only_a.column("_op"), r#""insert""#);
     let rows = [row(1, "upsert"), row(2, "upsert"), row(3, "oops"), row(4, "delete")].concat();
     let set = run("n*:int32,id:int64", "<opcode>$s</opcode>", &rows).ends(3, &["line 3: in q/Out: wrong opcode"]);
     assert_eq!([set.column("_op"), set.column("id")], [r#""insert" "update" "delete""#, "1 2 2"]);

@@ -92,7 +92,7 @@ fn held_alerts_are_counted_in_the_message_that_stands_for_them() {
 #[test]
 fn a_throttle_on_a_live_pipe_follows_arrival() {
     let desk = desk("type='webhook', throttle='50 msec'", "");
-    let mut child = desk.command("run m.epl --input R=- --format R=csv").stdin(Stdio::piped()).spawn().unwrap();
+    let mut child = desk.command("run m.epl --input R=- --format R=csv --live").stdin(Stdio::piped()).spawn().unwrap();
     let mut pipe = child.stdin.take().unwrap();
     pipe.write_all(b"ts,machine,temp\n1,kiln,81\n1,kiln,82\n").unwrap();
     let started = std::time::Instant::now();
@@ -129,6 +129,23 @@ fn a_bad_address_rejects_its_message_alone() {
     );
     let outcome = desk.replay("").ends(3, &["r.csv, line 3: in hot: bad address", "4 bad address"]);
     assert_eq!((outcome.out.lines().count(), desk.alerts().len()), (6, 2));
+}
+
+#[test]
+fn an_empty_recipient_leaves_the_others() {
+    let desk = desk("type='twilio', from='123', to='+15550100001, {machine}'", "ts,machine,temp\n0,,1\n0,555,1\n");
+    desk.replay("").ends(0, &["written to files: 3"]);
+}
+
+#[test]
+fn a_run_that_fails_still_gives_up_its_digest() {
+    let desk = desk(
+        "type='webhook', digest='1 hour'",
+        &numbered_csv("ts,machine,temp", 50_000, |row| format!("{row},m{row},1")),
+    );
+    desk.write("m.epl", desk.read("m.epl") + "select count(*) as n from R group by machine having count(*) > 1;");
+    desk.replay("--memory 2MiB --lateness 0").ends(1, &["memory is over the limit"]);
+    assert!(desk.posts()[0]["held"].as_i64() > Some(1000));
 }
 
 #[test]

@@ -26,7 +26,7 @@ const MAX_MARKS: usize = 500;
 const MAX_LABELS: usize = 30;
 
 pub const CONNECTOR: Connector = Connector {
-    prepare_sink: |plan, rows, sink| {
+    prepare_sink: |plan, rows, sink, _| {
         check_path(&sink.arguments).and_then(|()| columns(plan.schema(rows))).map(|_| rows)
     },
     is_aside: true,

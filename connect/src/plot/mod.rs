@@ -20,7 +20,7 @@ use series::Series;
 const MAX_LINES: usize = 12;
 
 pub const CONNECTOR: Connector = Connector {
-    prepare_sink: |plan, rows, sink| Axes::new(&sink.arguments, plan.schema(rows)).map(|_| rows),
+    prepare_sink: |plan, rows, sink, _| Axes::new(&sink.arguments, plan.schema(rows)).map(|_| rows),
     is_aside: true,
     ..Connector::sink(
         "plot",

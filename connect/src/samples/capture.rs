@@ -21,7 +21,7 @@ const QUEUE_BYTES: usize = 16 << 20;
 const PIPE_BYTES: usize = 64 * 1024;
 
 pub const CONNECTOR: Connector = Connector {
-    is_live: true,
+    is_live: |_| true,
     ..Connector::source(
         "audio",
         &[

@@ -34,9 +34,13 @@ impl Courier {
 
     /// Never waits. A parcel for which there is no room is rejected.
     pub fn post(&self, parcel: Parcel) {
-        let pushed = locked(&self.shared.0).queue.push(parcel);
+        let mut desk = locked(&self.shared.0);
+        // Waking costs a system call, and is of no use while a send is under way.
+        let (pushed, is_idle) = (desk.queue.push(parcel), desk.in_flight.is_none());
+        drop(desk);
         match pushed {
-            Ok(()) => self.shared.1.notify_one(),
+            Ok(()) if is_idle => self.shared.1.notify_one(),
+            Ok(()) => {}
             Err((parcel, fault)) => self.feedback.reject(fault, &parcel.summary),
         }
     }
@@ -54,9 +58,9 @@ impl Courier {
         let cause = desk.queue.last_problem.as_ref().map_or(String::new(), |problem| format!(": {problem}"));
         if let Some(summary) = desk.in_flight.take() {
             let detail = format_args!("the run ended before the server had confirmed it{cause}");
-            self.feedback.reject(Fault::new("not sent", detail), &summary);
+            self.feedback.reject(Fault::new(super::NOT_SENT, detail), &summary);
         }
-        let fault = Fault::new("not sent", format_args!("the run ended first{cause}"));
+        let fault = Fault::new(super::NOT_SENT, format_args!("the run ended first{cause}"));
         desk.queue.drain().for_each(|parcel| self.feedback.reject(fault.clone(), &parcel.summary));
         self.shared.1.notify_one();
     }

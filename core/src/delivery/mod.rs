@@ -13,6 +13,8 @@ pub use courier::Courier;
 use crate::runtime::Reject;
 use crate::{Fault, Notes};
 
+pub const NOT_SENT: &str = "not sent";
+
 /// One message, as its [`Transport`] has encoded it.
 #[derive(Clone, Debug, Default)]
 pub struct Parcel {

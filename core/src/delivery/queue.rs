@@ -18,7 +18,7 @@ const HURRIED_PAUSE: Duration = Duration::from_secs(2);
 /// A parcel that is put off for this long is given up. One that waits for a link is not.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 /// After so many, a parcel that gets no answer stops holding up the others.
-const SILENCES_IN_TURN: u32 = 3;
+const RETRIES_IN_TURN: u32 = 3;
 /// After so many in a row, the other end is spared a rush of retries.
 const DEFERRALS_IN_A_RUSH: u32 = 10;
 
@@ -26,7 +26,8 @@ pub struct Waiting {
     pub parcel: Parcel,
     weight: usize,
     failures: u32,
-    silences: u32,
+    /// How often it has been retried in its turn.
+    retries_in_turn: u32,
     first_deferred: Option<Instant>,
 }
 
@@ -57,7 +58,7 @@ impl Queue {
             return Err((parcel, Fault::new("queue full", detail)));
         }
         (self.count, self.bytes) = (self.count + 1, self.bytes + weight);
-        self.in_turn.push_back(Waiting { parcel, weight, failures: 0, silences: 0, first_deferred: None });
+        self.in_turn.push_back(Waiting { parcel, weight, failures: 0, retries_in_turn: 0, first_deferred: None });
         Ok(())
     }
 
@@ -102,9 +103,14 @@ impl Queue {
                 self.failures_in_a_row = 0;
                 return Some((self.remove(waiting), Fault::new("refused", problem)));
             }
-            Failure::Unanswered(problem) if waiting.silences < SILENCES_IN_TURN => {
-                waiting.silences += 1;
+            Failure::Unanswered(problem) if waiting.retries_in_turn < RETRIES_IN_TURN => {
+                waiting.retries_in_turn += 1;
                 (problem, usual)
+            }
+            // One quick retry keeps an alarm before its all-clear when the server only stumbled.
+            Failure::Deferred(problem) if waiting.retries_in_turn == 0 => {
+                waiting.retries_in_turn = 1;
+                (problem, FIRST_PAUSE)
             }
             Failure::Deferred(problem) | Failure::Unanswered(problem) => return self.defer(waiting, problem, now),
             Failure::Down(problem, asked) => {
@@ -119,7 +125,10 @@ impl Queue {
 
     fn defer(&mut self, mut waiting: Waiting, problem: String, now: Instant) -> Option<(Parcel, Fault)> {
         if now - *waiting.first_deferred.get_or_insert(now) >= PATIENCE {
-            return Some((self.remove(waiting), Fault::new("not sent", format_args!("put off for a day: {problem}"))));
+            return Some((
+                self.remove(waiting),
+                Fault::new(super::NOT_SENT, format_args!("put off for a day: {problem}")),
+            ));
         }
         self.paused_until = (self.failures_in_a_row >= DEFERRALS_IN_A_RUSH).then(|| now + FIRST_PAUSE);
         (self.last_problem, self.deferrals, waiting.failures) =
@@ -194,7 +203,7 @@ mod tests {
             "c" => Some(Failure::Unanswered("".into())),
             _ => None,
         });
-        assert_eq!(history[..8], ["a0", "refused", "b0", "c0", "c2", "c6", "c14", "d14"]);
+        assert_eq!(history[..9], ["a0", "refused", "b0", "b1", "c1", "c5", "c13", "c29", "d29"]);
         assert_eq!(history.iter().filter(|entry| *entry == "not sent").count(), 2);
     }
 

@@ -2,7 +2,7 @@ use crate::plan::{Changes, Demand, Shape, Spec};
 use crate::runtime::{Context, Operator};
 use crate::{Batch, Change, Fault, Op, Result, text};
 
-/// Gives each row the opcode that a column of text names, or leaves its own if that is null. Old halves are dropped.
+/// Gives each insert the opcode that a column of text names.
 #[derive(Clone, Copy)]
 pub struct Recode {
     pub column: usize,
@@ -28,11 +28,12 @@ impl Spec for Recode {
 
     fn shape(&self, inputs: &[&Shape]) -> Result<Shape> {
         inputs[0].check_columns([&self.column])?;
+        inputs[0].check_changes(Changes::InsertOnly, "setting an opcode")?;
         Ok(Shape { schema: inputs[0].schema.clone(), changes: Changes::Unresolved })
     }
 
     fn demand(&self, _: &[&Shape], wanted: &Demand) -> Vec<Demand> {
-        vec![wanted.passed_on(wanted.columns.len()).with_columns([&self.column]).with_deletes(true)]
+        vec![wanted.passed_on(wanted.columns.len()).with_columns([&self.column])]
     }
 
     fn build(&self, _: &[&Shape], _: &Demand) -> Box<dyn Operator> {
@@ -47,13 +48,11 @@ impl Spec for Recode {
 impl Operator for Recode {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let (mut rows, mut changes) = (Vec::new(), Vec::new());
-        for row in (0..batch.len()).filter(|&row| batch.change(row).op != Op::Old) {
-            let (own, name) = (batch.change(row), batch.columns[self.column].value(row));
-            let kept = if own.op == Op::New { Op::Update } else { own.op };
-            match if name.is_null() { Ok(kept) } else { Self::op_named(name.text()) } {
+        for row in 0..batch.len() {
+            match Self::op_named(batch.columns[self.column].value(row).text()) {
                 Ok(op) => {
                     rows.push(row as u32);
-                    changes.push(Change { op, ..own });
+                    changes.push(Change::from(op));
                 }
                 Err(fault) => context.reject(&batch, row, fault),
             }

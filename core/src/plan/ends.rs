@@ -42,7 +42,7 @@ pub struct Connection {
 impl Plan {
     /// Sends `stream` to a sink.
     pub fn add_output(&mut self, stream: Stream, connection: Connection, registry: &Registry) -> Result<()> {
-        let stream = (registry.connector(connection.connector)?.prepare_sink)(self, stream, &connection)?;
+        let stream = (registry.connector(connection.connector)?.prepare_sink)(self, stream, &connection, registry)?;
         self.outputs.push((stream, connection));
         Ok(())
     }

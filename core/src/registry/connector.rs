@@ -32,11 +32,11 @@ pub struct Connector {
     pub sink_parameters: &'static [Parameter],
     pub sink: Option<OpenSink>,
     /// Runs when the model is loaded. It checks the sink, and gives the stream that the sink is to be sent.
-    pub prepare_sink: fn(&mut Plan, Stream, &Connection) -> Result<Stream>,
+    pub prepare_sink: fn(&mut Plan, Stream, &Connection, &Registry) -> Result<Stream>,
     /// Its sink is no place for a model's results, which are printed all the same.
     pub is_aside: bool,
     /// Its source gives events as they happen.
-    pub is_live: bool,
+    pub is_live: fn(&Arguments) -> bool,
 }
 
 impl Connector {
@@ -46,9 +46,9 @@ impl Connector {
         source: None,
         sink_parameters: &[],
         sink: None,
-        prepare_sink: |_, stream, _| Ok(stream),
+        prepare_sink: |_, stream, _, _| Ok(stream),
         is_aside: false,
-        is_live: false,
+        is_live: |_| false,
     };
 
     pub const fn source(name: &'static str, source_parameters: &'static [Parameter], source: OpenSource) -> Self {

@@ -146,7 +146,7 @@ fn search_xml(document: &str, paths: &[&str], as_parts: bool) -> Result<Vec<Matc
         Fault::new("bad XML", format_args!("{}: {problem}", text::excerpt(document.as_bytes())))
     };
     if document.trim().is_empty() {
-        return paths.iter().map(|path| compiled(path).map(|_| Vec::new())).collect();
+        return search_xml("<a/>", paths, as_parts).map(|_| vec![Vec::new(); paths.len()]);
     }
     let (parsed, package) =
         (roxmltree::Document::parse(document.trim()).map_err(|error| bad(&error))?, sxd_document::Package::new());
@@ -172,7 +172,10 @@ fn search_xml(document: &str, paths: &[&str], as_parts: bool) -> Result<Vec<Matc
     let matches = |path: &&str| match compiled(path)?.evaluate(&context, root) {
         Ok(sxd_xpath::Value::Nodeset(nodes)) => Ok(nodes.document_order().into_iter().map(spelled).collect()),
         Ok(other) => Ok(vec![other.into_string()]),
-        Err(error) => Err(Fault::new("bad path", format_args!("{}: {error}", text::excerpt(path.as_bytes())))),
+        Err(_) => Err(Fault::new(
+            "bad path",
+            format_args!("{} misuses a function or a variable", text::excerpt(path.as_bytes())),
+        )),
     };
     paths.iter().map(matches).collect()
 }

@@ -138,6 +138,17 @@ impl Engine {
         Ok(self.take_rejects().map(|(_, reject)| reject).collect())
     }
 
+    /// After a failure, emits the alerts that are held back.
+    pub fn salvage(&mut self) {
+        let (horizon, shared) = (self.horizon, &self.shared);
+        for root in &mut self.roots {
+            _ = root.stage.visit(&mut |stage| {
+                _ = stage.call(horizon, shared, |operator, context| operator.salvage(RELEASE_SEQUENCE, context));
+                Ok(())
+            });
+        }
+    }
+
     /// Closes every output, even if one fails.
     pub fn close(&mut self) -> Result<()> {
         let mut outcome = Ok(());

@@ -39,6 +39,11 @@ pub trait Operator: Send {
         Ok(())
     }
 
+    /// Lets go of what must not be lost in silence, because the run has failed.
+    fn salvage(&mut self, _sequence: i64, _context: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
     /// The containers that hold all that it remembers.
     fn state(&mut self) -> Vec<&mut dyn State> {
         Vec::new()

@@ -360,6 +360,9 @@ impl<'a> Builder<'a> {
                 .and_then(|value| eel::converted(value, ty))
                 .at(name.at);
         }
+        if element.text.value.is_empty() {
+            return Expr::null().to(ty).at(element.at);
+        }
         let mut variables = BTreeMap::<String, Vec<Expr>>::new();
         for (occurrence, Occurrence { binds, .. }) in self.occurrences.iter().enumerate() {
             binds.iter().for_each(|(name, column)| {

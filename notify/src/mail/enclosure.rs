@@ -90,7 +90,16 @@ impl Enclosures {
             let (path, origin) = match place.strip_prefix("file://") {
                 None if place.contains("://") => {
                     let endpoint = Endpoint::new(place, false)?;
-                    (endpoint.uri.path().to_owned(), Origin::Web(endpoint))
+                    // The rest of its path may be a secret.
+                    let suffix = DOCUMENTS
+                        .iter()
+                        .map(|(suffix, _)| *suffix)
+                        .find(|suffix| endpoint.uri.path().ends_with(&format!(".{suffix}")));
+                    let stem = name.map_or_else(|| format!("attachment-{}", origins.len() + 1), String::from);
+                    (
+                        Path::new(&stem).with_extension(suffix.unwrap_or_default()).display().to_string(),
+                        Origin::Web(endpoint),
+                    )
                 }
                 path => (place.to_owned(), Origin::File(arguments.folder().join(path.unwrap_or(place)))),
             };

@@ -19,6 +19,9 @@ use crate::access::{self, Censor};
 /// So much of a refusal is read, to show its start.
 const ANSWER_BYTES: u64 = 4096;
 
+/// A dead camera must not hold its alert up for long.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// A URL, whose path and query may be secret, so that only its host is ever shown.
 #[derive(Clone)]
 pub struct Endpoint {
@@ -79,7 +82,8 @@ impl Client {
     }
 
     pub fn get(&self, endpoint: &Endpoint) -> Result<impl Read + use<>, String> {
-        match self.0.get(&endpoint.uri).call() {
+        let timeout = self.0.config().timeouts().global.map(|timeout| timeout.min(FETCH_TIMEOUT));
+        match self.0.get(&endpoint.uri).config().timeout_global(timeout).build().call() {
             Ok(response) if response.status().is_success() => Ok(response.into_body().into_reader()),
             Ok(response) => Err(format!("its server answered {}", response.status())),
             Err(error) => Err(endpoint.censor().cleaned(error)),
@@ -113,7 +117,11 @@ impl Poster {
     fn set_header(&mut self, name: HeaderName, value: &str) -> Result<()> {
         let checked = HeaderValue::from_str(value)
             .map_err(|_| Error::new(format_args!("the header {name} has a character that it cannot hold")))?;
-        self.censor.add(value.rsplit(' ').next().filter(|last| last.len() > 3).unwrap_or_default());
+        let without_scheme = value.split_once(' ').map_or(value, |(_, rest)| rest);
+        [value, without_scheme]
+            .into_iter()
+            .filter(|secret| secret.len() > 3)
+            .for_each(|secret| self.censor.add(secret));
         self.headers.insert(name, checked);
         Ok(())
     }
@@ -162,6 +170,7 @@ impl Transport for Poster {
             401 | 407 => Err(Failure::Barred(problem())),
             429 => Err(Failure::Down(problem(), asked.map(Duration::from_secs))),
             503 if asked.is_some() => Err(Failure::Down(problem(), asked.map(Duration::from_secs))),
+            502 | 504 => Err(Failure::Unanswered(problem())),
             408 | 425 | 500.. => Err(Failure::Deferred(problem())),
             _ => Err(Failure::Refused(problem())),
         }

@@ -21,6 +21,7 @@ pub const CONNECTOR: Connector = connector::<Twilio>(
 const DEFAULT_URL: &str = "https://api.twilio.com";
 /// The API refuses a longer body.
 const MOST_CHARACTERS: usize = 1600;
+const SUBJECT_AND_FOOTNOTE: usize = 300;
 
 struct Twilio {
     /// `None` if no account is set.
@@ -76,7 +77,11 @@ impl Channel for Twilio {
         let subject =
             (words.has_subject() || !words.has_body() || alert.is_digest()).then(|| alert.subject(Medium::Plain));
         let text = shortened(
-            subject.into_iter().chain([alert.text(Medium::Plain)]).collect::<Vec<_>>().join("\n"),
+            subject
+                .into_iter()
+                .chain([alert.text_within(Medium::Plain, MOST_CHARACTERS - SUBJECT_AND_FOOTNOTE)])
+                .collect::<Vec<_>>()
+                .join("\n"),
             MOST_CHARACTERS,
         );
         let is_service = from.text().starts_with("MG") && from.text().len() == 34;

@@ -2,6 +2,7 @@
 
 use millrace_core::delivery::Feedback;
 use millrace_core::registry::{Arguments, Connector};
+use millrace_core::text::Piece;
 use millrace_core::{Batch, Error, Expr, Result, Schema, Type, bail, text};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -103,7 +104,16 @@ impl Channel for Webhook {
         };
         let mut headers: Vec<(HeaderName, String)> = Vec::new();
         for template in arguments.templates("header") {
-            let Some(header) = template.as_text() else { bail!("a `header` cannot take its value from an event") };
+            let header = template.0.iter().map(|piece| match piece {
+                Piece::Text(text) => Ok(text.clone()),
+                Piece::Field(name, _) if words.schema.position(name).is_some() => {
+                    bail!("a `header` cannot take its value from an event")
+                }
+                Piece::Field(name, format) => {
+                    Ok(format!("{{{name}{}}}", format.iter().flat_map(|format| [":", format]).collect::<String>()))
+                }
+            });
+            let header = header.collect::<Result<String>>()?;
             let parsed =
                 header.split_once(':').and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim().into())));
             headers.push(parsed.ok_or_else(|| Error::new("a `header` must be like 'X-Site: north'"))?);

@@ -55,7 +55,7 @@ const FUNCTIONS: &[(&str, usize, usize, Lower)] = &[
     }),
     ("compare", 2, 2, |call| {
         let branch = |(comparison, sign): (Comparison, i32)| Ok((call.against(comparison)?.remove(0), sign.into()));
-        let signs = [(Comparison::Less, -1), (Comparison::Equal, 0), (Comparison::Greater, 1)];
+        let signs = [(Comparison::Less, -1), (Comparison::Greater, 1), (Comparison::LessOrEqual, 0)];
         Expr::case(signs.into_iter().map(branch).collect::<Result<_>>()?, Expr::null())
     }),
     ("number", 1, 1, |call| double(call.arg(0))),

@@ -1,6 +1,7 @@
 //! ESP's function language. Each function adds a column, so a later one reads its result and never repeats its work.
 
 mod calls;
+mod hoist;
 mod parse;
 mod properties;
 pub mod values;
@@ -8,9 +9,9 @@ pub mod values;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use millrace_core::expr::{Arithmetic, Variable};
-use millrace_core::ops::Union;
-use millrace_core::{Error, Expr, Field, Plan, Result, Schema, Type, bail};
+use millrace_core::expr::{Arithmetic, Operation, Variable};
+use millrace_core::ops::{Keep, Union};
+use millrace_core::{Error, Expr, Field, Plan, Result, Schema, Type};
 pub use parse::split_name;
 use parse::{Form, Node};
 use properties::Property;
@@ -21,7 +22,12 @@ use super::xml::{Element, Text};
 use crate::Environment;
 use crate::text::{At, Parsed, error_at};
 
-const COUNTER: &str = "eventCounter()";
+/// Stands for the count of earlier events until that is known, which is after what the loops go through is.
+const UNCOUNTED: Variable = Variable::Local(usize::MAX);
+
+pub fn awaits_count(expr: &Expr) -> bool {
+    expr.any(&mut |part| part.operation == Operation::Read(UNCOUNTED))
+}
 
 /// What functions can read at one point of a window, and the stream that has it.
 #[derive(Clone)]
@@ -40,6 +46,8 @@ pub struct Scope<'a> {
     pub event_number: Expr,
     /// How many events the window had made before this input.
     events_before: Option<Expr>,
+    /// Calls in a loop that were worked out before it, by their place in the model.
+    hoisted: HashMap<usize, Expr>,
 }
 
 /// One stream of all the inlets' fields, matched by name, and then the inlet's name.
@@ -99,7 +107,7 @@ impl<'a> Scope<'a> {
         let mut functions = Vec::new();
         all_functions(window, environment.limits.expression, &mut functions);
         let (inputs, paths) = (Rc::new(inputs), Rc::new(properties::constant_paths(&functions)));
-        let (results, properties) = Default::default();
+        let (results, properties, hoisted) = Default::default();
         Ok(Self {
             environment,
             own,
@@ -111,6 +119,7 @@ impl<'a> Scope<'a> {
             input_name,
             event_number: 0_i64.into(),
             events_before: None,
+            hoisted,
         })
     }
 
@@ -135,10 +144,28 @@ impl<'a> Scope<'a> {
             Expr::assign(Variable::Global(0), total.arithmetic(Arithmetic::Add, events)?)?,
             Expr::returning(Expr::read(local, Type::Long))?,
         ];
-        self.flow =
-            self.flow.with_column(plan, COUNTER, Expr::body(Type::Long, Expr::block(statements)?)?, vec![0.into()])?;
+        self.flow = self.flow.with_column(
+            plan,
+            "eventCounter()",
+            Expr::body(Type::Long, Expr::block(statements)?)?,
+            vec![0.into()],
+        )?;
         self.events_before = Some(self.last_column(plan));
+        let mut names: Vec<String> = self.results.keys().cloned().collect();
+        names.sort();
+        for name in names {
+            let column = self.stored(plan, &name, self.results[&name].clone())?;
+            self.results.insert(name, column);
+        }
         Ok(())
+    }
+
+    /// Makes each change an insert of its newest row, and gives the opcode that it had.
+    pub fn set_changes_aside(&mut self, plan: &mut Plan) -> Result<Expr> {
+        let all = Keep { updates: true, retention_updates: true, inserts: true, logs_change: true, ..Keep::deletes() };
+        let width = plan.schema(self.flow.stream).len();
+        self.flow = Flow::new(plan.add(all, &[self.flow.stream])?, self.flow.key.clone(), false);
+        Ok(Expr::column_of_type(Type::Text, width))
     }
 
     fn last_column(&self, plan: &Plan) -> Expr {
@@ -148,7 +175,10 @@ impl<'a> Scope<'a> {
 
     /// Works `expr` out once, and gives what reads it.
     pub fn stored(&mut self, plan: &mut Plan, name: &str, expr: Expr) -> Result<Expr> {
-        if expr.as_literal().is_some() || expr.as_column().is_some() {
+        let expr = expr.replaced(&mut |part| {
+            self.events_before.clone().filter(|_| part.operation == Operation::Read(UNCOUNTED))
+        })?;
+        if expr.as_literal().is_some() || expr.as_column().is_some() || awaits_count(&expr) {
             return Ok(expr);
         }
         self.flow = self.flow.with_column(plan, name, expr, Vec::new())?;
@@ -215,17 +245,19 @@ impl<'a> Scope<'a> {
             Form::Property(name) => return self.property(plan, name, node.at),
             Form::Call(name) => name,
         };
-        if let Some(found) = self.looked_up(plan, node)? {
+        if let Some(known) = self.hoisted.get(&node.at) {
+            return Ok(known.clone());
+        } else if let Some(found) = self.looked_up(plan, node)? {
             return Ok(found);
         }
         let args = node.args.iter().map(|arg| self.node(plan, arg)).collect::<Parsed<Vec<Expr>>>()?;
         let call = || match (&*name.to_lowercase(), &args[..]) {
             ("input", []) => Ok(self.input_name.clone()),
             ("eventnumber", []) => Ok(self.event_number.clone()),
-            ("eventcounter", []) => match &self.events_before {
-                Some(before) => before.clone().arithmetic(Arithmetic::Add, self.event_number.clone()),
-                None => bail!("what a loop goes through cannot depend on `eventCounter`"),
-            },
+            ("eventcounter", []) => {
+                let before = self.events_before.clone().unwrap_or_else(|| Expr::read(UNCOUNTED, Type::Long));
+                before.arithmetic(Arithmetic::Add, self.event_number.clone())
+            }
             // Rows of one step differ in some field, or in their number.
             ("guid", []) => Expr::guid(
                 node.at as u64,

@@ -36,7 +36,7 @@ impl<'a> Property<'a> {
 }
 
 /// The function, the property and the path, if `node` looks a constant path up in a property.
-fn constant_search(node: &Node) -> Option<(usize, &String, &str)> {
+pub(super) fn constant_search(node: &Node) -> Option<(usize, &String, &str)> {
     let (Form::Call(name), [Node { form: Form::Property(property), .. }, path]) = (&node.form, &node.args[..]) else {
         return None;
     };
@@ -92,6 +92,9 @@ impl<'a> Scope<'a> {
         let hidden: Vec<_> = self.inputs.iter().filter_map(|(name, _)| self.results.remove_entry(name)).collect();
         let text = self.lower(plan, &element.text)?;
         self.results.extend(hidden);
+        if super::awaits_count(&text) {
+            return Err(error_at(element.at, "a property cannot depend on `eventCounter`"));
+        }
         let text = values::text(text).and_then(|text| self.stored(plan, &format!("#{name}"), text)).at(element.at)?;
         Ok(self.declared(name, at)?.text.insert(text).clone())
     }
@@ -107,16 +110,6 @@ impl<'a> Scope<'a> {
         let found =
             found.and_then(|found| self.stored(plan, &format!("{}(#{name})", SEARCHES[search].0), found)).at(at)?;
         Ok(self.declared(name, at)?.matches[search].insert(found).clone())
-    }
-
-    /// Does every search that is yet to come, so that a loop does not repeat it for each item.
-    pub fn search_properties(&mut self, plan: &mut Plan, at: usize) -> Parsed<()> {
-        let mut searches: Vec<(String, String)> =
-            self.paths.keys().filter(|(name, _)| self.properties.contains_key(name)).cloned().collect();
-        searches.sort();
-        let position =
-            |function: &str| SEARCHES.iter().position(|(_, known)| *known == function).expect("it came from there");
-        searches.iter().try_for_each(|(name, function)| self.matches(plan, position(function), name, at).map(drop))
     }
 
     /// `None` unless `node` looks a constant path up in a property.

@@ -65,21 +65,30 @@ pub fn alike(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
     exprs.into_iter().map(convert).collect()
 }
 
-/// As numbers if either is one. Text that is no number then equals nothing, and cannot be put in order.
+/// As numbers if either is one, and for order also if both are text that spells one. Other text equals no number.
 pub fn compare(left: Expr, comparison: Comparison, right: Expr, registry: &Registry) -> Result<Expr> {
     const NUMBER: &str = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*";
-    let (left, right) = (one(left)?, one(right)?);
-    if left.ty.common(&right.ty).is_some() {
-        return left.compare(comparison, right)?.is_true();
-    }
-    let side = |expr: Expr| match expr.ty == Type::Text && comparison == Comparison::Equal {
-        true => Expr::case(
+    let (left, right, is_of_order) = (one(left)?, one(right)?, comparison != Comparison::Equal);
+    let if_number = |expr: Expr| match expr.ty {
+        Type::Text => Expr::case(
             vec![(registry.call("matches", vec![expr.clone(), NUMBER.into()])?, number(expr)?)],
             Expr::null(),
         ),
-        false => number(expr),
+        _ => number(expr),
     };
-    side(left)?.compare(comparison, side(right)?)?.is_true()
+    match (&left.ty, &right.ty) {
+        (Type::Text, Type::Text) if is_of_order => {
+            let as_numbers = if_number(left.clone())?.compare(comparison, if_number(right.clone())?)?;
+            Expr::coalesce(vec![as_numbers, left.compare(comparison, right)?])?
+        }
+        (a, b) if a.common(b).is_some() => left.compare(comparison, right)?,
+        (Type::Text, Type::Bool) | (Type::Bool, Type::Text) => {
+            truth(left, registry)?.compare(comparison, truth(right, registry)?)?
+        }
+        _ if is_of_order => number(left)?.compare(comparison, number(right)?)?,
+        _ => if_number(left)?.compare(comparison, if_number(right)?)?,
+    }
+    .is_true()
 }
 
 /// For a field of type `ty`.
