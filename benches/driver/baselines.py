@@ -11,7 +11,7 @@ from driver.paths import BASELINES, WORKLOADS, cached
 from driver.process import Argument, log, run
 from driver.results import Answer, Result, judge, parse_line
 
-COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 MIN_HEAP_GIB = 4
 # The harnesses hold the whole input, and the collector needs room beside it.
 HEAP_BYTES_PER_ROW = 400
@@ -30,7 +30,7 @@ def class_path(engine: str) -> str:
     jars = cached(f"jars/{engine}", [pom], fetch) / "*"
 
     def compile_into(out: Path) -> None:
-        run("javac", "-proc:none", "-cp", jars, "-d", out, *sources)
+        run("javac", "--release", 25, "-proc:none", "-cp", jars, "-d", out, *sources)
 
     return f"{cached(f'classes/{engine}', [pom, *sources], compile_into)}{os.pathsep}{jars}"
 

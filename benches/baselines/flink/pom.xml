@@ -8,7 +8,7 @@
   <packaging>pom</packaging>
 
   <properties>
-    <flink.version>2.3.0</flink.version>
+    <flink.version>2.4.0</flink.version>
   </properties>
 
   <dependencies>

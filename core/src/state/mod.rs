@@ -20,11 +20,11 @@ pub trait State {
 
 impl<T: Serialize + DeserializeOwned> State for T {
     fn save(&self) -> Result<Vec<u8>> {
-        postcard::to_stdvec(self).map_err(Error::new)
+        postcard::to_vec(self).map_err(Error::new)
     }
 
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
-        *self = postcard::from_bytes(saved).map_err(Error::new)?;
+        *self = postcard::from_bytes_exact(saved).map_err(Error::new)?;
         Ok(())
     }
 }

@@ -93,7 +93,7 @@ impl Module<'_> {
         }
 
         self.plan.begin(&name);
-        let input = Some(self.plan.inputs.len()).filter(|_| matches!(body, Body::Schema { .. } | Body::Table { .. }));
+        let input = matches!(body, Body::Schema { .. } | Body::Table { .. }).then_some(self.plan.inputs.len());
         let target = if let Body::Select(select) = &body {
             select.insert.as_ref().filter(|_| given_name.is_none())
         } else {
