@@ -37,6 +37,7 @@ pub fn registry() -> core::Registry {
     millrace_analytics::register(&mut registry);
     millrace_geo::register(&mut registry);
     millrace_notify::register(&mut registry);
+    millrace_vision::register(&mut registry);
     registry
 }
 

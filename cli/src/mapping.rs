@@ -87,6 +87,10 @@ impl Source for Mapped {
         self.source.leftovers()?.map(|records| self.mapping.apply(records)).transpose()
     }
 
+    fn is_in_order(&self) -> bool {
+        self.source.is_in_order()
+    }
+
     fn progress(&self) -> Option<(f64, f64)> {
         self.source.progress()
     }

@@ -278,7 +278,7 @@ pub fn check_apart(read: &[(&str, Place)], written: &[Place]) -> Result<()> {
             Place::Standard if written[..index].contains(place) => {
                 bail!("two outputs go to standard output; only JSON lines from --output can share it")
             }
-            Place::File(path) if !path.exists() || path.is_file() => path,
+            Place::File(path) if !path.exists() || path.is_file() || path.is_dir() => path,
             _ => continue,
         };
         let others = read

@@ -95,6 +95,11 @@ pub trait Source: Send {
         Ok(None)
     }
 
+    /// Whether its own times never go back, so that none of its records need be held for stragglers.
+    fn is_in_order(&self) -> bool {
+        false
+    }
+
     /// About how many bytes have been read, and how many there are, if that is known.
     fn progress(&self) -> Option<(f64, f64)> {
         None

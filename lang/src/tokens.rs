@@ -101,7 +101,7 @@ impl<'a> Filler<'a> {
     pub fn fill_path(&self, text: &str) -> Result<String> {
         let is_set = leading_token(text).is_some_and(|name| self.tokens.set.contains_key(name));
         let path = self.fill(text)?;
-        let here = std::path::absolute(&path).ok().filter(|here| is_set && here.is_file());
+        let here = std::path::absolute(&path).ok().filter(|here| is_set && here.exists());
         Ok(here.map_or(path, |here| here.to_string_lossy().into_owned()))
     }
 

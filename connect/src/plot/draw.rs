@@ -50,12 +50,12 @@ pub fn tick(value: &f64) -> String {
     }
 }
 
-/// A gateway may have no fonts, so one is built in. An SVG file uses it only to measure text.
+/// An SVG file uses the font only to measure text.
 pub fn load_font() {
     static LOADED: std::sync::Once = std::sync::Once::new();
     LOADED.call_once(|| {
         let loaded =
-            plotters::style::register_font("sans-serif", FontStyle::Normal, epaint_default_fonts::UBUNTU_LIGHT);
+            plotters::style::register_font("sans-serif", FontStyle::Normal, text::FONT);
         assert!(loaded.is_ok(), "the font is valid");
     });
 }

@@ -45,6 +45,7 @@ pub fn to_arrow(column: &Column, ty: &Type, rows: usize) -> Result<ArrayRef> {
     });
     Ok(match (column, ty) {
         (Column::Null, _) | (_, Type::Null) => new_null_array(&data_type(ty), rows),
+        (Column::Shared { .. }, _) => to_arrow(&column.packed(), ty, rows)?,
         (Column::Words { values, .. }, _) => match ty {
             Type::Bool => Arc::new(BooleanArray::new(values.iter().map(|&word| word != 0).collect(), nulls)),
             Type::Int => Arc::new(Int32Array::new(map::unary(values, |word| word as i32).into(), nulls)),

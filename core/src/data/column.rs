@@ -25,6 +25,11 @@ pub enum Column {
         data: Buffer,
         valid: Validity,
     },
+    /// Blobs such as frames, which are too large to copy whenever rows are picked or repeated.
+    Shared {
+        items: Arc<[Buffer]>,
+        valid: Validity,
+    },
 }
 
 impl Column {
@@ -47,6 +52,33 @@ impl Column {
         builder.finish()
     }
 
+    /// Takes over blobs that are owned, with no copy.
+    pub fn shared<'a>(values: impl IntoIterator<Item = Value<'a>>) -> Self {
+        let item = |value| if let Value::Bytes(bytes) = value { Some(Buffer::from_vec(bytes.into_owned())) } else { None };
+        Self::of_buffers(values.into_iter().map(item).collect())
+    }
+
+    fn of_buffers(items: Vec<Option<Buffer>>) -> Self {
+        let valid = Bits::from_fn(items.len(), |row| items[row].is_some());
+        Self::Shared { items: items.into_iter().map(Option::unwrap_or_default).collect(), valid: None }.with_validity(Some(valid))
+    }
+
+    fn buffer(&self, row: usize) -> Option<Buffer> {
+        match self {
+            Self::Shared { items, .. } if row < items.len() && !self.value(row).is_null() => Some(items[row].clone()),
+            Self::Strings { .. } if let Value::Bytes(bytes) = self.value(row) => Some(Buffer::from(&*bytes)),
+            _ => None,
+        }
+    }
+
+    /// With any shared blobs copied end to end.
+    pub fn packed(&self) -> Self {
+        match self {
+            Self::Shared { items, .. } => Self::from_values(&Type::Blob, (0..items.len()).map(|row| self.value(row))),
+            other => other.clone(),
+        }
+    }
+
     pub fn repeated(value: &Value, rows: usize) -> Self {
         match value {
             Value::Null => Self::Null,
@@ -59,7 +91,7 @@ impl Column {
 
     /// Makes the rows null that `not_null` lacks, and no others.
     pub fn with_validity(mut self, not_null: Option<Bits>) -> Self {
-        if let Self::Words { valid, .. } | Self::Strings { valid, .. } = &mut self {
+        if let Self::Words { valid, .. } | Self::Strings { valid, .. } | Self::Shared { valid, .. } = &mut self {
             *valid = not_null.filter(|bits| !bits.all()).map(Arc::new);
         }
         self
@@ -69,7 +101,7 @@ impl Column {
     fn valid(&self) -> Option<&Bits> {
         match self {
             Self::Null => None,
-            Self::Words { valid, .. } | Self::Strings { valid, .. } => valid.as_deref(),
+            Self::Words { valid, .. } | Self::Strings { valid, .. } | Self::Shared { valid, .. } => valid.as_deref(),
         }
     }
 
@@ -111,14 +143,17 @@ impl Column {
             Self::Null => Value::Null,
             Self::Words { values, .. } => Value::Word(values[row]),
             Self::Strings { offsets, data, .. } => data[offsets[row] as usize..offsets[row + 1] as usize].into(),
+            Self::Shared { items, .. } => items[row].as_slice().into(),
         }
     }
 
+    /// It must be [packed](Self::packed).
     pub fn key_part(&self) -> KeyPart<'_> {
         let values = match self {
             Self::Null => KeyValues::Nulls,
             Self::Words { values, .. } => KeyValues::Words(values),
             Self::Strings { offsets, data, .. } => KeyValues::Strings { offsets, data },
+            Self::Shared { .. } => unreachable!("keys are packed"),
         };
         KeyPart { values, valid: self.valid() }
     }
@@ -128,6 +163,7 @@ impl Column {
         match self {
             Self::Null => Self::Null,
             Self::Words { values, .. } => Self::Words { values: values.slice(start, len), valid },
+            Self::Shared { items, .. } => Self::Shared { items: items[start..start + len].into(), valid },
             Self::Strings { offsets, data, .. } => {
                 Self::Strings { offsets: offsets.slice(start, len + 1), data: data.clone(), valid }
             }
@@ -137,6 +173,7 @@ impl Column {
     pub fn take(&self, rows: &[u32]) -> Self {
         let taken = match self {
             Self::Null => return Self::Null,
+            Self::Shared { .. } => return Self::of_buffers(rows.iter().map(|&row| self.buffer(row as usize)).collect()),
             Self::Words { values, .. } => Self::from_words(compact::gather(values, rows)),
             Self::Strings { offsets, data, .. } => {
                 let (offsets, data) = compact::gather_strings(offsets, data, rows);
@@ -160,6 +197,9 @@ impl Column {
         let Some((example, _)) = parts.iter().find(|(column, _)| !matches!(column, Self::Null)) else {
             return Self::Null;
         };
+        if parts.iter().any(|(column, _)| matches!(column, Self::Shared { .. })) {
+            return Self::of_buffers(parts.iter().flat_map(|(column, len)| (0..*len).map(|row| column.buffer(row))).collect());
+        }
         let ty = if matches!(example, Self::Words { .. }) { Type::Long } else { Type::Blob };
         let mut builder = ColumnBuilder::new(&ty, parts.iter().map(|(_, len)| len).sum());
         for &(column, len) in parts {
@@ -173,6 +213,7 @@ impl Column {
         match self {
             Self::Null => 0,
             Self::Words { values, .. } => values.len() * 8,
+            Self::Shared { items, .. } => items.chunk_by(Buffer::ptr_eq).map(|same| size_of_val(same) + same[0].len()).sum(),
             Self::Strings { offsets, .. } => offsets.len() * 8 + (offsets[offsets.len() - 1] - offsets[0]) as usize,
         }
     }

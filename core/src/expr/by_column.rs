@@ -1,7 +1,6 @@
 use millrace_kernels::{Bits, Operand, compare, map, reduce};
 
 use super::{Arithmetic, Comparison, Expr, Operation, RowFact, Variable, convert_column, scalar};
-use crate::data::ColumnBuilder;
 use crate::registry::Body;
 use crate::{Batch, Column, Failures, Type, Value};
 
@@ -126,19 +125,16 @@ impl<'a> ColumnEvaluator<'a> {
     }
 
     fn row_by_row(&mut self, expr: &Expr, args: &[Datum]) -> Column {
-        let (mut out, mut values) = (ColumnBuilder::new(&expr.ty, self.rows), Vec::with_capacity(args.len()));
-        for row in 0..self.rows {
+        let mut values = Vec::with_capacity(args.len());
+        let results = (0..self.rows).map(|row| {
             values.clear();
             values.extend(args.iter().map(|arg| arg.value(row)));
-            match scalar::apply(expr, &values, self.batch, row) {
-                Ok(value) => out.push(&value),
-                Err(fault) => {
-                    out.push_null();
-                    self.failures.push((row as u32, fault));
-                }
-            }
-        }
-        out.finish()
+            scalar::apply(expr, &values, self.batch, row).unwrap_or_else(|fault| {
+                self.failures.push((row as u32, fault));
+                Value::Null
+            })
+        });
+        if expr.ty == Type::Blob { Column::shared(results) } else { Column::from_values(&expr.ty, results) }
     }
 
     fn arithmetic(&mut self, expr: &'a Expr, arithmetic: Arithmetic) -> Column {

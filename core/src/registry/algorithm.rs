@@ -19,7 +19,12 @@ pub struct Algorithm {
 
 impl Algorithm {
     pub fn arguments(&self) -> Arguments {
-        Arguments::new(self.parameters, Path::new(""))
+        self.arguments_in(Path::new(""))
+    }
+
+    /// Relative paths start from `folder`.
+    pub fn arguments_in(&self, folder: &Path) -> Arguments {
+        Arguments::new(self.parameters, folder)
     }
 
     pub fn apply(&self, plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Registry) -> Result<Stream> {

@@ -77,6 +77,11 @@ fn format_time(args: &[Value]) -> Outcome {
     Ok(out.into())
 }
 
+/// `element` need only be stored as the array's items are.
+fn take(args: &[Value], element: &Type) -> Outcome {
+    Ok(array::encode(element, array::items(element, args[0].bytes()).take(args[1].word().try_into().unwrap_or(0))))
+}
+
 pub(super) fn functions() -> Vec<Function> {
     let new = Function::new;
     let mut functions = vec![
@@ -124,10 +129,22 @@ pub(super) fn functions() -> Vec<Function> {
         functions.push(new("size", std::slice::from_ref(&array), Int, |args| {
             Ok((array::words_and_flags(args[0].bytes()).0.len() as i64).into())
         }));
-        functions.push(new("take", &[array.clone(), Long], array, |args| {
-            Ok(array::encode(&Long, array::items(&Long, args[0].bytes()).take(args[1].word().try_into().unwrap_or(0))))
-        }));
+        functions.push(new("take", &[array.clone(), Long], array, |args| take(args, &Long)));
     }
+    let (doubles, lists) = (Type::array_of(Double), Type::array_of(Type::array_of(Double)));
+    functions.extend([Type::array_of(Text), lists.clone()].map(|array| new("take", &[array.clone(), Long], array, |args| take(args, &Text))));
+    functions.push(new("scaled", &[doubles.clone(), Double], doubles.clone(), |args| {
+        let scaled = |item: Value| (!item.is_null()).then(|| item.double() * args[1].double()).into();
+        Ok(array::encode(&Double, array::items(&Double, args[0].bytes()).map(scaled)))
+    }));
+    functions.push(new("flatten", std::slice::from_ref(&lists), doubles, |args| {
+        let lists: Vec<Value> = array::items(&Text, args[0].bytes()).collect();
+        Ok(array::encode(&Double, lists.iter().flat_map(|list| array::items(&Double, list.bytes()))))
+    }));
+    functions.push(new("sizes", &[lists], Type::array_of(Int), |args| {
+        let size = |list: Value| (array::words_and_flags(list.bytes()).0.len() as i64).into();
+        Ok(array::encode(&Int, array::items(&Text, args[0].bytes()).map(size)))
+    }));
     functions.push(new("size", &[Type::array_of(Text)], Int, |args| {
         Ok((array::items(&Text, args[0].bytes()).count() as i64).into())
     }));

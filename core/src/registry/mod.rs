@@ -131,6 +131,7 @@ impl Registry {
     pub fn format(&self, named: Option<&str>, place: &Place) -> Result<&Format> {
         let path: &Path = match (named, place) {
             (Some(name), _) => return find(&self.formats, "format", &name.to_lowercase()),
+            (None, Place::File(path)) if path.is_dir() => return find(&self.formats, "format", "images"),
             (None, Place::File(path)) => path,
             (None, _) => return find(&self.formats, "format", "jsonl"),
         };

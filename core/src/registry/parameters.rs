@@ -12,6 +12,8 @@ pub enum Kind {
     Template,
     /// A file, from the model's folder, or `-`.
     Path,
+    /// A path, or else a URL, which is text.
+    Location,
     Bool,
     Count,
     /// Zero or more.
@@ -188,7 +190,8 @@ impl Arguments {
             {
                 bail!("millrace does not support a socket here; for a file of that name, start with ./")
             }
-            Kind::Path => Argument::Place(Place::new(text, &self.folder)),
+            Kind::Location if text.contains("://") => Argument::Text(text.into()),
+            Kind::Path | Kind::Location => Argument::Place(Place::new(text, &self.folder)),
             Kind::Bool => Argument::Whole(typed(Type::Bool)?.word()),
             Kind::Count if typed(Type::Long)?.word() >= 0 => Argument::Whole(typed(Type::Long)?.word()),
             Kind::Number if typed(Type::Double)?.double() >= 0.0 => Argument::Number(typed(Type::Double)?.double()),

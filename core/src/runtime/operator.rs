@@ -3,7 +3,8 @@ use millrace_kernels::{Bits, compact};
 use super::stage::{Shared, Stage, fan_out};
 use super::{OperatorStats, Reject};
 use crate::state::State;
-use crate::{Batch, Failures, Fault, Limits, Result};
+use crate::data::ColumnBuilder;
+use crate::{Batch, Failures, Fault, Field, Limits, Result, Value};
 
 /// Where a round leaves the clock.
 #[derive(Clone, Copy, Debug, Default)]
@@ -89,6 +90,21 @@ impl Context<'_> {
         }
         self.stats.rows_out += batch.len() as u64;
         fan_out(self.readers, batch, self.horizon, self.shared)
+    }
+
+    /// Emits each insert with the `fields` that `cells` works out for it, or rejects it if that fails.
+    pub fn emit_extended(&mut self, mut batch: Batch, fields: &[Field], mut cells: impl FnMut(&Batch, usize) -> Result<Vec<Value<'static>>, Fault>) -> Result<()> {
+        let (mut columns, mut failures) = (fields.iter().map(|field| ColumnBuilder::new(&field.ty, batch.len())).collect::<Vec<_>>(), Vec::new());
+        for row in 0..batch.len() {
+            let cells = cells(&batch, row).unwrap_or_else(|fault| {
+                failures.push((row as u32, fault));
+                vec![Value::Null; fields.len()]
+            });
+            columns.iter_mut().zip(&cells).for_each(|(column, cell)| column.push(cell));
+        }
+        batch.columns.extend(columns.into_iter().map(ColumnBuilder::finish));
+        let batch = self.without_failures(batch, failures);
+        self.emit(batch)
     }
 
     pub fn limits(&self) -> &Limits {

@@ -26,7 +26,7 @@ impl Key {
                 Column::from_doubles(map::unary(bytemuck::cast_slice(&column.words(rows)), canonical))
                     .with_validity(column.validity(rows))
             }
-            column => column.clone(),
+            column => column.packed(),
         };
         KeyColumns { columns: self.0.iter().map(column).collect(), rows }
     }

@@ -208,7 +208,9 @@ fn put_string(cells: &mut [Cell], long: &mut Vec<Box<[u8]>>, row: usize, value: 
 }
 
 fn write_strings(cells: &mut [Cell], long: &mut Vec<Box<[u8]>>, rows: &[u32], column: &Column) {
-    if let Column::Strings { offsets, data, .. } = column {
+    if let Column::Shared { .. } = column {
+        rows.iter().enumerate().for_each(|(at, &row)| put_string(cells, long, row as usize, &column.value(at)));
+    } else if let Column::Strings { offsets, data, .. } = column {
         let data: &[u8] = data;
         for (&row, ends) in rows.iter().zip(offsets.windows(2)) {
             let (row, start, len) = (row as usize, ends[0] as usize, (ends[1] - ends[0]) as usize);

@@ -17,6 +17,9 @@ pub use write::{java_double, to_string, write};
 
 use crate::{Column, Failures, Fault, Type, Value, data::array};
 
+/// For words in pictures, since a gateway may have no fonts.
+pub static FONT: &[u8] = epaint_default_fonts::UBUNTU_LIGHT;
+
 /// How a file spells values where there is more than one way.
 #[derive(Clone, Debug)]
 pub struct Spelling {

@@ -24,6 +24,7 @@ pub const ALGORITHM: Algorithm = Algorithm {
     name: "transitions",
     parameters: parameters![
         "by": Expressions, "time": Expression, "margin": Number, "min_time": Duration, "dwell": Duration, "timeout": Duration,
+        "forget": Bool,
     ],
     multiplies_rows: true,
     takes_changes: false,
@@ -35,6 +36,8 @@ struct Transitions {
     positions: Positions,
     fences: Declared,
     patience: Patience,
+    /// Whether nothing is kept of an object after its timeout.
+    forgets: bool,
     /// The time, the key, x and y, the fences' fields, `event`, `seconds` and `detail`.
     schema: Schema,
 }
@@ -54,6 +57,8 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
     };
     if patience.timeout == Some(0) {
         bail!("`timeout` must be above zero, or 'never'");
+    } else if arguments.is_true("forget") && patience.timeout.is_none() {
+        bail!("`forget` needs a `timeout`");
     }
     let keys = positions.key.iter().map(|&column| plan.schema(positions.stream)[column].clone());
     let named = |index: usize, ty: Type| Field::new(&positions.names[index], ty);
@@ -64,7 +69,7 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
     let schema: Schema = lead.chain(fences.fields().iter().cloned()).chain(last).collect();
     schema.check_names_differ()?;
     let inputs: Vec<Stream> = [positions.stream].into_iter().chain(changes).collect();
-    plan.add(Transitions { positions, fences, patience, schema }, &inputs)
+    plan.add(Transitions { positions, fences, patience, forgets: arguments.is_true("forget"), schema }, &inputs)
 }
 
 impl Transitions {
@@ -101,7 +106,7 @@ impl Spec for Transitions {
     }
 
     fn traits(&self, _: &[&Shape]) -> Traits {
-        Traits { follows_any_clock: self.patience.timeout.is_some(), ..Traits::default() }
+        Traits { uses_clock: self.forgets, follows_any_clock: self.patience.timeout.is_some(), ..Traits::default() }
     }
 }
 
@@ -126,6 +131,9 @@ impl Following {
         while let (time, Some(slot)) = (self.timers.next_due(), self.timers.pop(now)) {
             let ((key, object), step) = (&mut self.objects[slot as usize], Step::timer(time));
             object.time_out(self.spec.patience.timeout.unwrap_or(0), &mut |event| push(output, step, key, event));
+            if self.spec.forgets {
+                self.objects[slot as usize] = Default::default();
+            }
         }
     }
 }
@@ -175,7 +183,7 @@ impl Fenced for Following {
                     push(&mut output, step, key, event)
                 });
                 if let Some(timeout) = self.spec.patience.timeout {
-                    self.timers.set(slots[row], object.is_anywhere().then_some(step.time + timeout));
+                    self.timers.set(slots[row], (self.spec.forgets || object.is_anywhere()).then_some(step.time + timeout));
                 }
             }
             done += count;

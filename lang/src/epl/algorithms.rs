@@ -76,7 +76,7 @@ impl Module<'_> {
             ));
         };
         let input = self.argument_stream(&args[0], false)?;
-        let mut arguments = algorithm.arguments();
+        let mut arguments = algorithm.arguments_in(self.folder);
         for arg in &args[1..] {
             let (Form::Compare(Comparison::Equal), [Node { form: Form::Name(label), at, .. }, value]) =
                 (&arg.form, &arg.args[..])

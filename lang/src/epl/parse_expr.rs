@@ -50,7 +50,7 @@ const RESERVED: [&str; 29] = [
     "for",
 ];
 
-const TYPES: [(&str, Type); 13] = [
+const TYPES: [(&str, Type); 15] = [
     ("string", Type::Text),
     ("char", Type::Text),
     ("character", Type::Text),
@@ -64,6 +64,8 @@ const TYPES: [(&str, Type); 13] = [
     ("float", Type::Double),
     ("double", Type::Double),
     ("timestamp", Type::Timestamp),
+    ("blob", Type::Blob),
+    ("image", Type::Blob),
 ];
 
 pub struct Parser(pub Cursor);
@@ -335,7 +337,7 @@ impl Parser {
             Kind::Word if self.sees_at(1, "=") && (self.sees("order") || self.sees("output")) => {
                 (Form::Name(self.advance().text), Vec::new())
             }
-            _ if !(self.sees_plain_name() || (self.sees("left") || self.sees("right")) && self.sees_at(1, "(")) => {
+            _ if !(self.sees_plain_name() || self.sees("left") || self.sees("right")) => {
                 return Err(self.expected("an expression"));
             }
             _ => {

@@ -1,6 +1,6 @@
 //! `<window-calculate>`: an algorithm of the registry, with its parameters and maps.
 
-use millrace_core::registry::Algorithm;
+use millrace_core::registry::{Algorithm, Arguments};
 use millrace_core::{Error, Expr, Plan, Result, Schema, Stream, bail};
 
 use super::flow::Flow;
@@ -10,7 +10,7 @@ use super::xml::{Element, Text};
 use crate::text::{At, Parsed, error_at, unsupported};
 
 /// ESP's algorithms that are not built.
-const UNSUPPORTED: [&str; 12] = [
+const UNSUPPORTED: [&str; 11] = [
     "MAS",
     "SST",
     "ChangeDetection",
@@ -22,7 +22,6 @@ const UNSUPPORTED: [&str; 12] = [
     "SegmentedCorrelation",
     "DistributionFitting",
     "Tokenization",
-    "ImageProcessing",
 ];
 
 /// Goes before the name of each input field, so that no output of the algorithm hides it.
@@ -46,7 +45,7 @@ pub fn algorithm_of(element: &Element, registry: &millrace_core::Registry) -> Pa
 }
 
 /// The name and the text of each property in `section` that has one.
-fn properties<'a>(window: &'a Element, section: &str) -> Parsed<Vec<(&'a Text, &'a Text)>> {
+pub(super) fn properties<'a>(window: &'a Element, section: &str) -> Parsed<Vec<(&'a Text, &'a Text)>> {
     let Some(section) = window.child(section)? else { return Ok(Vec::new()) };
     section.allow_children(&["properties"])?;
     let filled = section.items("properties", "property")?.iter().filter(|property| !property.text.value.is_empty());
@@ -54,7 +53,7 @@ fn properties<'a>(window: &'a Element, section: &str) -> Parsed<Vec<(&'a Text, &
 }
 
 /// The columns in a list of names. `v[1-3]` is `v1`, `v2` and `v3`, or the array `v`, of which it also gives the length.
-fn columns(list: &Text, schema: &Schema) -> Result<Vec<(usize, Option<usize>)>> {
+pub(super) fn columns(list: &Text, schema: &Schema) -> Result<Vec<(usize, Option<usize>)>> {
     let mut columns = Vec::new();
     for name in list.names() {
         let range = name.strip_suffix(']').and_then(|name| name.split_once('[')).and_then(|(stem, range)| {
@@ -97,11 +96,8 @@ impl WindowBuilder<'_> {
             ));
         }
         self.check_inlets(1)?;
-        let (algorithm, (schema, key), input) =
-            (algorithm_of(element, registry)?, schema_of(element)?, self.inlets[0].flow.clone());
-        let input_schema = self.plan.schema(input.stream).clone();
-
-        let mut arguments = algorithm.arguments();
+        let (algorithm, input_schema) = (algorithm_of(element, registry)?, self.plan.schema(self.inlets[0].flow.stream).clone());
+        let mut arguments = algorithm.arguments_in(self.folder);
         for (name, text) in properties(element, "parameters")? {
             arguments.set(&name.value, &text.value).at(text.at)?;
         }
@@ -112,8 +108,14 @@ impl WindowBuilder<'_> {
                 .map(|(column, _)| Expr::column(&input_schema, column));
             arguments.give(&name.value, exprs.collect()).at(name.at)?;
         }
-        let mapped = properties(element, "output-map")?;
-        let output_of = |name: &Text| name.value.strip_suffix("Out").unwrap_or(&name.value).to_owned();
+        self.calculated(algorithm, arguments, properties(element, "output-map")?, "Out")
+    }
+
+    /// Applies `algorithm` to the one input, and fills the schema from it. In `mapped` its outputs may end in `suffix`.
+    pub(super) fn calculated(&mut self, algorithm: Algorithm, mut arguments: Arguments, mapped: Vec<(&Text, &Text)>, suffix: &str) -> Parsed<Flow> {
+        let (element, registry, input) = (self.element, self.environment.registry, self.inlets[0].flow.clone());
+        let (schema, key) = schema_of(element)?;
+        let output_of = |name: &Text| name.value.strip_suffix(suffix).unwrap_or(&name.value).to_owned();
         arguments.outputs = mapped.iter().map(|(name, _)| output_of(name)).collect();
 
         let results = super::only_inserts(self.plan, input.stream)
@@ -125,7 +127,7 @@ impl WindowBuilder<'_> {
             schema.names().map(|name| self.plan.field(results, &format!("{INPUT}{name}")).ok()).collect();
         for (name, list) in mapped {
             let known = self.plan.schema(results).names().filter(|name| !name.starts_with(INPUT));
-            let unknown = Error::unknown("output", &name.value, known.map(|name| format!("{name}Out")));
+            let unknown = Error::unknown("output", &name.value, known.map(|name| format!("{name}{suffix}")));
             let output = self.plan.field(results, &output_of(name)).map_err(|_| unknown).at(name.at)?;
             let targets = columns(list, &schema).at(list.at)?;
             let values = match targets[..] {

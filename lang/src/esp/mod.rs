@@ -14,6 +14,8 @@ mod logic;
 mod notification;
 mod pattern;
 mod schema;
+mod score;
+mod tracker;
 mod windows;
 mod xml;
 
@@ -29,7 +31,7 @@ use windows::{Inlet, WindowBuilder};
 use xml::{Element, Text};
 
 use crate::Environment;
-use crate::text::{At, ModelText, Parsed, error_at};
+use crate::text::{At, ModelText, Parsed, error_at, unsupported};
 use crate::tokens::Filler;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,9 +161,23 @@ impl Project<'_> {
         let mut built: Vec<Option<Built>> = windows.iter().map(|_| None).collect();
         for window in order {
             let (element, name) = (&windows[window], format!("{prefix}{}", names[window]));
+            if element.tag == score::READER {
+                if let Some((_, edge)) = incoming[window].first() {
+                    return Err(unsupported(edge.at, "requests to a model reader; name the model in its `reference`"));
+                }
+                continue;
+            }
             self.plan.begin(&name);
-            let mut inlets = Vec::new();
+            let (mut inlets, mut readers) = (Vec::new(), Vec::new());
             for &(source, edge) in &incoming[window] {
+                match (&*windows[source].tag, &*element.tag) {
+                    (score::READER, "window-score") => {
+                        readers.push(&windows[source]);
+                        continue;
+                    }
+                    (score::READER, _) => return Err(error_at(edge.at, "a model reader feeds only score windows")),
+                    _ => {}
+                }
                 let flow = self.along(edge, built[source].as_ref().expect("windows are built in order"), element)?;
                 inlets.push(Inlet { name: names[source].into(), flow, role: edge.attribute("role").cloned() });
             }
@@ -172,7 +188,7 @@ impl Project<'_> {
                 (_, own) => own.or(index),
             }
             .unwrap_or(Index::Hashed);
-            built[window] = Some(self.window(element, &name, inlets, index)?);
+            built[window] = Some(self.window(element, &name, inlets, readers, index)?);
             let named = self.plan.named.last_mut().expect("the window was just named");
             (named.is_result, named.is_traced) = (!feeding.contains(&window), traced.contains(names[window]));
         }
@@ -200,7 +216,7 @@ impl Project<'_> {
         Ok(flow)
     }
 
-    fn window(&mut self, element: &Element, name: &str, inlets: Vec<Inlet>, index: Index) -> Parsed<Built> {
+    fn window(&mut self, element: &Element, name: &str, inlets: Vec<Inlet>, readers: Vec<&Element>, index: Index) -> Parsed<Built> {
         let (environment, is_stateful) = (self.environment, index != Index::Stateless);
         let mut flow = WindowBuilder {
             plan: self.plan,
@@ -208,10 +224,7 @@ impl Project<'_> {
             folder: self.folder,
             filler: self.filler,
             element,
-            name,
-            inlets,
-            is_stateful,
-        }
+            name, inlets, readers, is_stateful }
         .build()?;
         let contents = if is_stateful {
             Contents::Keyed { key: flow.key.clone(), is_sorted: index == Index::Sorted }

@@ -20,15 +20,12 @@ const COMMON_CHILDREN: [&str; 2] = ["connectors", "splitter-expr"];
 const COMMON_ATTRIBUTES: [&str; 4] = ["name", "index", "insert-only", "output-insert-only"];
 
 /// ESP's windows that are not built.
-const UNSUPPORTED: [&str; 16] = [
+const UNSUPPORTED: [&str; 13] = [
     "custom",
     "lua",
-    "model-reader",
     "model-supervisor",
-    "object-tracker",
     "procedural",
     "python",
-    "score",
     "statedb-reader",
     "statedb-writer",
     "textcategory",
@@ -55,6 +52,8 @@ pub struct WindowBuilder<'a> {
     /// With its query's name in front.
     pub name: &'a str,
     pub inlets: Vec<Inlet>,
+    /// The model readers that have an edge into it.
+    pub readers: Vec<&'a Element>,
     pub is_stateful: bool,
 }
 
@@ -62,7 +61,7 @@ type Fields = Vec<(String, Expr)>;
 type Build = fn(&mut WindowBuilder) -> Parsed<Flow>;
 
 /// Each kind, the children and attributes that it has besides the common ones, and what builds it.
-const KINDS: [(&str, &[&str], &[&str], Build); 12] = [
+const KINDS: [(&str, &[&str], &[&str], Build); 14] = [
     ("calculate", &["schema", "schema-string", "parameters", "input-map", "output-map"], &["algorithm"], |window| {
         window.calculate()
     }),
@@ -83,6 +82,8 @@ const KINDS: [(&str, &[&str], &[&str], Build); 12] = [
     ("notification", &["schema", "schema-string", "function-context", "smtp", "delivery-channels"], &[], |window| {
         window.notification()
     }),
+    ("object-tracker", &["tracker", "output", "input"], &[], |window| window.object_tracker()),
+    ("score", &["schema", "schema-string", "models"], &[], |window| window.score()),
     ("union", &[], &["strict"], |window| window.union()),
 ];
 
@@ -91,6 +92,7 @@ pub fn check_kind(element: &Element, environment: Environment) -> Parsed<()> {
     let kind = element.tag.strip_prefix("window-").unwrap_or_default();
     let known: Vec<&str> = KINDS.iter().map(|(kind, ..)| *kind).chain(environment.registry.window_names()).collect();
     match known.contains(&kind) {
+        false if element.tag == super::score::READER => super::score::check_reader(element),
         false if UNSUPPORTED.contains(&kind) => Err(unsupported(element.at, format_args!("<{}>", element.tag))),
         false => Err(Error::unknown("window", &element.tag, known.iter().map(|kind| format!("window-{kind}"))))
             .at(element.at),
