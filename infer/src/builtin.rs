@@ -19,7 +19,9 @@ pub fn load(file: &ModelFile, threads: usize) -> Result<Box<dyn Session>> {
     options.prepack_weights(true);
     let model = file.rewritten().map_or_else(|| options.load_file(&file.path), |bytes| options.load(bytes));
     let model = model.map_err(|error| format!("{error}; a build with --features onnxruntime runs more models"))?;
-    let ids = |ports: &[Port]| ports.iter().map(|port| model.node_id(&port.name).map_err(|error| error.to_string())).collect::<Result<_>>();
+    let ids = |ports: &[Port]| {
+        ports.iter().map(|port| model.node_id(&port.name).map_err(|error| error.to_string())).collect::<Result<_>>()
+    };
     let (inputs, outputs) = (ids(&file.signature.inputs)?, ids(&file.signature.outputs)?);
     Ok(Box::new(Builtin { model, inputs, outputs, threads: Arc::new(ThreadPool::with_num_threads(threads)) }))
 }
@@ -27,7 +29,8 @@ pub fn load(file: &ModelFile, threads: usize) -> Result<Box<dyn Session>> {
 /// `rten` holds every wide integer in 32 bits, and every float too.
 fn value_of(Tensor { shape, data }: Tensor, port: &Port) -> Result<Value> {
     match port.element {
-        Some(Element::Byte) => Value::from_shape(shape, data.into_integers(|byte| byte.clamp(0, 255) as u8)).map_err(|error| error.to_string()),
+        Some(Element::Byte) => Value::from_shape(shape, data.into_integers(|byte| byte.clamp(0, 255) as u8))
+            .map_err(|error| error.to_string()),
         Some(Element::Int | Element::Long) => {
             let narrowed = |long: i64| long.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
             Value::from_shape(shape, data.into_integers(narrowed)).map_err(|error| error.to_string())
@@ -52,8 +55,14 @@ fn tensor_of(value: Value) -> Result<Tensor> {
 impl Session for Builtin {
     fn run(&mut self, signature: &Signature, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let values = inputs.into_iter().zip(&signature.inputs).map(|(tensor, port)| value_of(tensor, port));
-        let inputs = self.inputs.iter().zip(values).map(|(&id, value)| Ok((id, value?.into()))).collect::<Result<_>>()?;
+        let inputs =
+            self.inputs.iter().zip(values).map(|(&id, value)| Ok((id, value?.into()))).collect::<Result<_>>()?;
         let options = RunOptions::default().with_thread_pool(Some(self.threads.clone()));
-        self.model.run(inputs, &self.outputs, Some(options)).map_err(|error| error.to_string())?.into_iter().map(tensor_of).collect()
+        self.model
+            .run(inputs, &self.outputs, Some(options))
+            .map_err(|error| error.to_string())?
+            .into_iter()
+            .map(tensor_of)
+            .collect()
     }
 }

@@ -82,7 +82,10 @@ pub struct ModelFile {
 impl ModelFile {
     pub fn read(path: &Path) -> Result<Self> {
         let named = |problem: &dyn std::fmt::Display| format!("cannot read {}: {problem}", path.display());
-        if !std::fs::metadata(path).map(|file| file.is_file() && file.len() <= MAX_MODEL_BYTES).map_err(|error| named(&error))? {
+        if !std::fs::metadata(path)
+            .map(|file| file.is_file() && file.len() <= MAX_MODEL_BYTES)
+            .map_err(|error| named(&error))?
+        {
             return Err(named(&"a model is a file of at most 2 GiB"));
         }
         let bytes = std::fs::read(path).map_err(|error| named(&error))?;
@@ -93,13 +96,16 @@ impl ModelFile {
     /// `None` leaves a dimension free. Some files fix sizes that their networks do not depend on.
     pub fn reshape(&mut self, input: usize, shape: Vec<Option<usize>>) {
         let port = &mut self.signature.inputs[input];
-        self.is_reshaped |= port.shape.iter().zip(&shape).any(|(declared, wanted)| declared.is_some() && declared != wanted);
+        self.is_reshaped |=
+            port.shape.iter().zip(&shape).any(|(declared, wanted)| declared.is_some() && declared != wanted);
         port.shape = shape;
     }
 
     /// `None` if the file serves as it is, which lets a runtime find weights that lie beside it.
     fn rewritten(&self) -> Option<Vec<u8>> {
-        (self.is_reshaped || self.signature.lists_weights).then(|| onnx::rewritten(&self.bytes, &self.signature)).flatten()
+        (self.is_reshaped || self.signature.lists_weights)
+            .then(|| onnx::rewritten(&self.bytes, &self.signature))
+            .flatten()
     }
 
     fn session(&self, runtime: Runtime, device: Device, threads: usize) -> Result<Box<dyn Session>> {
@@ -109,7 +115,9 @@ impl ModelFile {
             #[cfg(feature = "onnxruntime")]
             (Runtime::OnnxRuntime, _) => onnxruntime::load(self, device, threads),
             #[cfg(not(feature = "onnxruntime"))]
-            (Runtime::OnnxRuntime, _) => Err("this build has no ONNX Runtime; build with --features onnxruntime".into()),
+            (Runtime::OnnxRuntime, _) => {
+                Err("this build has no ONNX Runtime; build with --features onnxruntime".into())
+            }
         }
     }
 
@@ -125,11 +133,17 @@ impl ModelFile {
         }
         let mut problem = String::new();
         for device in devices {
-            let runtime = runtime.unwrap_or(if has_library || device != Device::Cpu { Runtime::OnnxRuntime } else { Runtime::Builtin });
+            let runtime = runtime.unwrap_or(if has_library || device != Device::Cpu {
+                Runtime::OnnxRuntime
+            } else {
+                Runtime::Builtin
+            });
             match self.session(runtime, device, threads) {
                 Ok(session) => return Ok(Model { signature: self.signature, runtime, device, session }),
                 Err(error) if device == Device::Cpu => problem = error,
-                Err(error) => problem = format!("the GPU cannot be used: {error}; set `fallback` to true to allow the CPU"),
+                Err(error) => {
+                    problem = format!("the GPU cannot be used: {error}; set `fallback` to true to allow the CPU")
+                }
             }
         }
         Err(format!("cannot load {}: {problem}", self.path.display()))

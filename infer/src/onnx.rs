@@ -64,7 +64,12 @@ fn fields(mut bytes: &[u8]) -> Option<Vec<Field<'_>>> {
             _ => return None,
         };
         let body = bytes.split_off(..len)?;
-        fields.push(Field { number: Some(key >> 3).filter(|&number| number > 0)?, value, body, whole: &start[..start.len() - bytes.len()] });
+        fields.push(Field {
+            number: Some(key >> 3).filter(|&number| number > 0)?,
+            value,
+            body,
+            whole: &start[..start.len() - bytes.len()],
+        });
     }
     Some(fields)
 }
@@ -80,8 +85,12 @@ fn text(bytes: &[u8], number: u64) -> Option<String> {
 fn port(info: &[u8]) -> Option<Port> {
     let tensor = field(info, 2).and_then(|ty| field(ty.body, 1)).map_or(&[][..], |tensor| tensor.body);
     let code = field(tensor, 1).map_or(0, |code| code.value);
-    let element = [Element::Float, Element::Byte, Element::Int, Element::Long, Element::Double].into_iter().find(|element| *element as u64 == code);
-    let size = |dimension: Field| Some(field(dimension.body, 1)?.value).filter(|size| (1..1 << 31).contains(size)).map(|size| size as usize);
+    let element = [Element::Float, Element::Byte, Element::Int, Element::Long, Element::Double]
+        .into_iter()
+        .find(|element| *element as u64 == code);
+    let size = |dimension: Field| {
+        Some(field(dimension.body, 1)?.value).filter(|size| (1..1 << 31).contains(size)).map(|size| size as usize)
+    };
     let shape = fields(field(tensor, 2).map_or(&[], |shape| shape.body))?.into_iter().map(size).collect();
     Some(Port { name: text(info, 1)?, element, shape })
 }
@@ -121,11 +130,20 @@ fn bytes_field(number: u64, body: &[u8]) -> Vec<u8> {
 /// With no `shape`, it leaves that to be worked out.
 fn port_field(number: u64, port: &Port, shape: Option<&[Option<usize>]>) -> Option<Vec<u8>> {
     let dimension = |(index, size): (usize, &Option<usize>)| {
-        bytes_field(1, &size.map_or_else(|| bytes_field(2, format!("{}{index}", port.name).as_bytes()), |size| number_field(1, size as u64)))
+        bytes_field(
+            1,
+            &size.map_or_else(
+                || bytes_field(2, format!("{}{index}", port.name).as_bytes()),
+                |size| number_field(1, size as u64),
+            ),
+        )
     };
     let shape = shape.map(|shape| bytes_field(2, &shape.iter().enumerate().flat_map(dimension).collect::<Vec<u8>>()));
     let tensor = [number_field(1, port.element? as u64), shape.unwrap_or_default()].concat();
-    Some(bytes_field(number, &[bytes_field(1, port.name.as_bytes()), bytes_field(2, &bytes_field(1, &tensor))].concat()))
+    Some(bytes_field(
+        number,
+        &[bytes_field(1, port.name.as_bytes()), bytes_field(2, &bytes_field(1, &tensor))].concat(),
+    ))
 }
 
 /// The model with the inputs of `signature` alone, and with no other shape declared.
@@ -135,10 +153,15 @@ pub fn rewritten(model: &[u8], signature: &Signature) -> Option<Vec<u8>> {
         match part.number {
             MODEL_VERSION => out.extend(number_field(MODEL_VERSION, part.value.max(VERSION_WITH_CONSTANTS))),
             MODEL_GRAPH => {
-                let kept = fields(part.body)?.into_iter().filter(|field| ![GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_VALUE].contains(&field.number));
+                let kept = fields(part.body)?
+                    .into_iter()
+                    .filter(|field| ![GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_VALUE].contains(&field.number));
                 let inputs = signature.inputs.iter().map(|input| port_field(GRAPH_INPUT, input, Some(&input.shape)));
                 let ports = inputs.chain(signature.outputs.iter().map(|output| port_field(GRAPH_OUTPUT, output, None)));
-                let graph = [kept.map(|field| field.whole).collect::<Vec<_>>().concat(), ports.collect::<Option<Vec<_>>>()?.concat()];
+                let graph = [
+                    kept.map(|field| field.whole).collect::<Vec<_>>().concat(),
+                    ports.collect::<Option<Vec<_>>>()?.concat(),
+                ];
                 out.extend(bytes_field(MODEL_GRAPH, &graph.concat()));
             }
             _ => out.extend_from_slice(part.whole),

@@ -36,7 +36,8 @@ pub fn load(file: &ModelFile, device: Device, threads: usize) -> Result<Box<dyn 
     let session = || -> ort::Result<_> {
         let builder = ort::session::Session::builder(environment)?.with_intra_threads(threads)?;
         // Idle threads would else spin between frames.
-        let mut builder = builder.with_config_entry("session.force_spinning_stop", "1")?.with_execution_providers(providers)?;
+        let mut builder =
+            builder.with_config_entry("session.force_spinning_stop", "1")?.with_execution_providers(providers)?;
         match file.rewritten() {
             Some(bytes) => builder.commit_from_memory(&bytes),
             None => builder.commit_from_file(&file.path),
@@ -51,15 +52,24 @@ fn value_of(Tensor { shape, data }: Tensor, port: &Port) -> ort::Result<SessionI
         Some(Element::Byte) => Tensor::from_array((shape, data.into_integers(|byte| byte.clamp(0, 255) as u8)))?.into(),
         Some(Element::Int) => Tensor::from_array((shape, data.into_integers(|long| long as i32)))?.into(),
         Some(Element::Long) => Tensor::from_array((shape, data.into_integers(|long| long)))?.into(),
-        Some(Element::Double) => Tensor::from_array((shape, data.into_floats().into_iter().map(f64::from).collect::<Vec<_>>()))?.into(),
+        Some(Element::Double) => {
+            Tensor::from_array((shape, data.into_floats().into_iter().map(f64::from).collect::<Vec<_>>()))?.into()
+        }
         _ => Tensor::from_array((shape, data.into_floats()))?.into(),
     })
 }
 
 fn tensor_of(value: &DynValue, port: &Port) -> ort::Result<Tensor> {
-    fn copied<T: PrimitiveTensorElementType + Copy, U>(value: &DynValue, item: fn(T) -> U, data: fn(Vec<U>) -> Data) -> ort::Result<Tensor> {
+    fn copied<T: PrimitiveTensorElementType + Copy, U>(
+        value: &DynValue,
+        item: fn(T) -> U,
+        data: fn(Vec<U>) -> Data,
+    ) -> ort::Result<Tensor> {
         let (shape, items) = value.try_extract_tensor::<T>()?;
-        Ok(Tensor { shape: shape.iter().map(|&size| size as usize).collect(), data: data(items.iter().copied().map(item).collect()) })
+        Ok(Tensor {
+            shape: shape.iter().map(|&size| size as usize).collect(),
+            data: data(items.iter().copied().map(item).collect()),
+        })
     }
     match port.element {
         Some(Element::Byte) => copied(value, |byte: u8| byte.into(), Data::Integers),
@@ -73,7 +83,10 @@ fn tensor_of(value: &DynValue, port: &Port) -> ort::Result<Tensor> {
 impl Session for ort::session::Session {
     fn run(&mut self, signature: &Signature, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let outputs = || -> ort::Result<Vec<Tensor>> {
-            let named = inputs.into_iter().zip(&signature.inputs).map(|(tensor, port)| Ok((&*port.name, value_of(tensor, port)?)));
+            let named = inputs
+                .into_iter()
+                .zip(&signature.inputs)
+                .map(|(tensor, port)| Ok((&*port.name, value_of(tensor, port)?)));
             let outputs = ort::session::Session::run(self, named.collect::<ort::Result<Vec<_>>>()?)?;
             signature.outputs.iter().map(|port| tensor_of(&outputs[&*port.name], port)).collect()
         };

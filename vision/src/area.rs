@@ -68,7 +68,10 @@ pub fn unsuppressed(found: &[Detection], overlap: f64, is_by_class: bool, most: 
     let (mut order, mut kept) = ((0..found.len()).collect::<Vec<_>>(), Vec::<usize>::new());
     order.sort_by(|&a, &b| found[b].score.total_cmp(&found[a].score));
     for next in order {
-        let hides = |&better: &usize| (!is_by_class || found[better].class == found[next].class) && found[better].area.overlap(&found[next].area) > overlap;
+        let hides = |&better: &usize| {
+            (!is_by_class || found[better].class == found[next].class)
+                && found[better].area.overlap(&found[next].area) > overlap
+        };
         if kept.len() < most && !kept.iter().any(hides) {
             kept.push(next);
         }

@@ -30,7 +30,10 @@ enum Content<'a> {
 }
 
 fn damaged(error: impl std::fmt::Display) -> Fault {
-    bad_image(format_args!("it is damaged: {}", error.to_string().trim_matches(|c: char| c.is_whitespace() || c == '"')))
+    bad_image(format_args!(
+        "it is damaged: {}",
+        error.to_string().trim_matches(|c: char| c.is_whitespace() || c == '"')
+    ))
 }
 
 fn is_turned(orientation: Orientation) -> bool {
@@ -48,7 +51,10 @@ impl<'a> Picture<'a> {
             [0xFF, 0xD8, ..] => {
                 // Only the strict mode notices a file that is cut short.
                 let options = DecoderOptions::default().set_strict_mode(true).jpeg_set_out_colorspace(ColorSpace::BGR);
-                let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_max_width(1 << 16).set_max_height(1 << 16));
+                let mut decoder = JpegDecoder::new_with_options(
+                    ZCursor::new(bytes),
+                    options.set_max_width(1 << 16).set_max_height(1 << 16),
+                );
                 decoder.decode_headers().map_err(damaged)?;
                 let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
                 (decoder.output_dimensions().unwrap_or_default().into(), orientation, Content::Jpeg(Box::new(decoder)))
@@ -107,7 +113,9 @@ pub fn decode(bytes: &[u8]) -> Result<Frame<'_>, Fault> {
 
 fn encode(frame: &Frame, encoder: impl ImageEncoder) -> Result<(), Fault> {
     let rgb: Vec<[u8; 3]> = frame.pixels().iter().map(|&[blue, green, red]| [red, green, blue]).collect();
-    encoder.write_image(rgb.as_flattened(), frame.size[0] as u32, frame.size[1] as u32, ExtendedColorType::Rgb8).map_err(bad_image)
+    encoder
+        .write_image(rgb.as_flattened(), frame.size[0] as u32, frame.size[1] as u32, ExtendedColorType::Rgb8)
+        .map_err(bad_image)
 }
 
 pub fn jpeg(frame: &Frame, quality: u8) -> Result<Vec<u8>, Fault> {

@@ -7,11 +7,13 @@ use ab_glyph::{Font, FontRef, ScaleFont};
 use crate::area::Area;
 use crate::frame::{Frame, Pixel};
 
-const PALETTE: [Pixel; 6] = [[0, 159, 230], [233, 180, 86], [115, 200, 0], [66, 228, 240], [190, 140, 230], [255, 255, 255]];
+const PALETTE: [Pixel; 6] =
+    [[0, 159, 230], [233, 180, 86], [115, 200, 0], [66, 228, 240], [190, 140, 230], [255, 255, 255]];
 pub const YELLOW: Pixel = PALETTE[3];
 const LONGEST_LABEL: usize = 200;
 
-static FONT: LazyLock<FontRef> = LazyLock::new(|| FontRef::try_from_slice(millrace_core::text::FONT).expect("the font is valid"));
+static FONT: LazyLock<FontRef> =
+    LazyLock::new(|| FontRef::try_from_slice(millrace_core::text::FONT).expect("the font is valid"));
 
 pub fn colour(index: i64) -> Pixel {
     PALETTE[index.rem_euclid(PALETTE.len() as i64) as usize]
@@ -29,7 +31,12 @@ pub fn fill(frame: &mut Frame, area: Area, colour: Pixel) {
 
 pub fn outline(frame: &mut Frame, Area { left, top, width, height }: Area, colour: Pixel) {
     let line = thickness(frame);
-    let sides = [[left, top, width, line], [left, top + height - line, width, line], [left, top, line, height], [left + width - line, top, line, height]];
+    let sides = [
+        [left, top, width, line],
+        [left, top + height - line, width, line],
+        [left, top, line, height],
+        [left + width - line, top, line, height],
+    ];
     sides.into_iter().for_each(|side| fill(frame, Area::new(side), colour));
 }
 
@@ -58,13 +65,15 @@ pub fn label(frame: &mut Frame, [left, top]: [f64; 2], text: &str, colour: Pixel
     };
     let glyphs: Vec<_> = text.chars().filter(|c| !c.is_control()).take(LONGEST_LABEL).map(placed).collect();
     let width = f64::from(width) + 2.0;
-    let corner = [left.min(size[0] as f64 - width), top.min(size[1] as f64 - height)].map(|place| place.max(0.0).round());
+    let corner =
+        [left.min(size[0] as f64 - width), top.min(size[1] as f64 - height)].map(|place| place.max(0.0).round());
     fill(frame, Area::new([corner[0], corner[1], width, height]), colour);
     let pixels = frame.pixels_mut();
     for glyph in glyphs.into_iter().filter_map(|glyph| font.outline_glyph(glyph)) {
         let start = glyph.px_bounds().min;
         glyph.draw(|x, y, coverage| {
-            let [x, y] = [(corner[0], start.x + x as f32), (corner[1], start.y + y as f32)].map(|(corner, own)| (corner + f64::from(own)) as usize);
+            let [x, y] = [(corner[0], start.x + x as f32), (corner[1], start.y + y as f32)]
+                .map(|(corner, own)| (corner + f64::from(own)) as usize);
             if x < size[0] && y < size[1] {
                 // The font is light, so it is darkened.
                 let pixel = &mut pixels[y * size[0] + x];

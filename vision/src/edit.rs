@@ -21,8 +21,11 @@ pub fn resize(frame: Frame<'_>, size: Size) -> Result<Frame<'_>, Fault> {
         return Ok(frame);
     }
     let (mut resized, [width, height]) = (Frame::new(size)?, size.map(|side| side as u32));
-    let from = TypedImageRef::<U8x3>::from_buffer(frame.size[0] as u32, frame.size[1] as u32, frame.pixels().as_flattened()).map_err(bad_image)?;
-    let mut to = TypedImage::<U8x3>::from_buffer(width, height, resized.pixels_mut().as_flattened_mut()).map_err(bad_image)?;
+    let from =
+        TypedImageRef::<U8x3>::from_buffer(frame.size[0] as u32, frame.size[1] as u32, frame.pixels().as_flattened())
+            .map_err(bad_image)?;
+    let mut to =
+        TypedImage::<U8x3>::from_buffer(width, height, resized.pixels_mut().as_flattened_mut()).map_err(bad_image)?;
     let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
     RESIZER.with_borrow_mut(|resizer| resizer.resize_typed(&from, &mut to, &options)).map_err(bad_image)?;
     Ok(resized)
@@ -41,7 +44,11 @@ pub fn pad(frame: Frame<'_>, size: Size, corner: Size) -> Result<Frame<'_>, Faul
     }
     let mut padded = Frame::new(size)?;
     padded.pixels_mut().fill(PADDING);
-    padded.rows_mut().skip(corner[1]).zip(frame.rows()).for_each(|(to, from)| to[corner[0]..][..from.len()].copy_from_slice(from));
+    padded
+        .rows_mut()
+        .skip(corner[1])
+        .zip(frame.rows())
+        .for_each(|(to, from)| to[corner[0]..][..from.len()].copy_from_slice(from));
     Ok(padded)
 }
 
@@ -52,8 +59,9 @@ pub fn letterbox(frame: Frame<'_>, size: Size) -> Result<Frame<'_>, Fault> {
 
 /// The part of `area` that is in the frame.
 pub fn crop(frame: &Frame, area: Area) -> Result<Frame<'static>, Fault> {
-    let [left, top, right, bottom] = [(area.left, 0), (area.top, 1), (area.left + area.width, 0), (area.top + area.height, 1)]
-        .map(|(place, axis)| (place.round() as usize).min(frame.size[axis]));
+    let [left, top, right, bottom] =
+        [(area.left, 0), (area.top, 1), (area.left + area.width, 0), (area.top + area.height, 1)]
+            .map(|(place, axis)| (place.round() as usize).min(frame.size[axis]));
     let mut part = Frame::new([right.saturating_sub(left), bottom.saturating_sub(top)])?;
     part.rows_mut().zip(frame.rows().skip(top)).for_each(|(to, from)| to.copy_from_slice(&from[left..right]));
     Ok(part)
@@ -98,6 +106,7 @@ pub fn rotate(frame: Frame<'_>, degrees: f64) -> Result<Frame<'_>, Fault> {
     let ((sine, cosine), centre) = (degrees.to_radians().sin_cos(), frame.size.map(|side| (side - 1) as f64 / 2.0));
     moved(&frame, frame.size, |x, y| {
         let (x, y) = (x as f64 - centre[0], y as f64 - centre[1]);
-        [centre[0] + x * cosine + y * sine, centre[1] - x * sine + y * cosine].map(|place| place.round() as isize as usize)
+        [centre[0] + x * cosine + y * sine, centre[1] - x * sine + y * cosine]
+            .map(|place| place.round() as isize as usize)
     })
 }

@@ -22,7 +22,10 @@ pub fn check_size([width, height]: Size) -> Result<Size, Fault> {
     match width.saturating_mul(height) {
         0 => Err(bad_image(format_args!("a picture of {width} by {height} has no pixels"))),
         1..=MAX_PIXELS => Ok([width, height]),
-        _ => Err(bad_image(format_args!("{width} by {height} is over the limit of {} megapixels", MAX_PIXELS / 1_000_000))),
+        _ => Err(bad_image(format_args!(
+            "{width} by {height} is over the limit of {} megapixels",
+            MAX_PIXELS / 1_000_000
+        ))),
     }
 }
 

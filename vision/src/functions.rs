@@ -45,8 +45,14 @@ fn annotate(args: &[Value]) -> Outcome {
     let (mut labels, mut tracks) = (items(5, &Text), items(6, &Long));
     changed(&args[0], |frame| {
         for area in crate::objects::boxes(&args[1..5]).into_iter().map(Area::new) {
-            let (label, track) = (labels.next().unwrap_or_default(), tracks.next().filter(|track| !track.is_null()).map(|track| track.word()));
-            let (words, colour) = (format!("{} {}", label.text(), track.map_or(String::new(), |id| id.to_string())), draw::colour(track.unwrap_or(0)));
+            let (label, track) = (
+                labels.next().unwrap_or_default(),
+                tracks.next().filter(|track| !track.is_null()).map(|track| track.word()),
+            );
+            let (words, colour) = (
+                format!("{} {}", label.text(), track.map_or(String::new(), |id| id.to_string())),
+                draw::colour(track.unwrap_or(0)),
+            );
             if area.is_sound() {
                 draw::outline(frame, area, colour);
             }
@@ -59,7 +65,8 @@ fn annotate(args: &[Value]) -> Outcome {
 
 /// Makes a decoded frame a JPEG, and leaves anything else as it is.
 pub fn portable(args: &[Value]) -> Outcome {
-    Frame::view(args[0].bytes()).map_or_else(|| Ok(args[0].clone().into_owned()), |frame| Ok(codec::jpeg(&frame, DEFAULT_QUALITY)?.into()))
+    Frame::view(args[0].bytes())
+        .map_or_else(|| Ok(args[0].clone().into_owned()), |frame| Ok(codec::jpeg(&frame, DEFAULT_QUALITY)?.into()))
 }
 
 pub fn all() -> Vec<Function> {
@@ -73,12 +80,16 @@ pub fn all() -> Vec<Function> {
         new("crop", &[Blob, Double, Double, Double, Double], Blob, |args| {
             Ok(edit::crop(&decode(args[0].bytes())?, Area::new(doubles(&args[1..])))?.into())
         }),
-        new("rotate", &[Blob, Double], Blob, |args| Ok(edit::rotate(decode(args[0].bytes())?, args[1].double())?.into())),
+        new("rotate", &[Blob, Double], Blob, |args| {
+            Ok(edit::rotate(decode(args[0].bytes())?, args[1].double())?.into())
+        }),
         new("flip", &[Blob, Text], Blob, flip),
         new("gray", &[Blob], Blob, |args| {
             changed(&args[0], |frame| frame.pixels_mut().iter_mut().for_each(|pixel| *pixel = [brightness(*pixel); 3]))
         }),
-        new("swap_red_blue", &[Blob], Blob, |args| changed(&args[0], |frame| frame.pixels_mut().iter_mut().for_each(|pixel| pixel.reverse()))),
+        new("swap_red_blue", &[Blob], Blob, |args| {
+            changed(&args[0], |frame| frame.pixels_mut().iter_mut().for_each(|pixel| pixel.reverse()))
+        }),
         new("draw_line", &[Blob, Double, Double, Double, Double], Blob, |args| {
             changed(&args[0], |frame| draw::line(frame, doubles(&args[1..]), doubles(&args[3..]), draw::YELLOW))
         }),
@@ -86,7 +97,9 @@ pub fn all() -> Vec<Function> {
             changed(&args[0], |frame| draw::label(frame, doubles(&args[1..]), args[3].text(), [255; 3]))
         }),
         new("jpeg", &[Blob], Blob, |args| Ok(codec::jpeg(&decode(args[0].bytes())?, DEFAULT_QUALITY)?.into())),
-        new("jpeg", &[Blob, Long], Blob, |args| Ok(codec::jpeg(&decode(args[0].bytes())?, args[1].word().clamp(1, 100) as u8)?.into())),
+        new("jpeg", &[Blob, Long], Blob, |args| {
+            Ok(codec::jpeg(&decode(args[0].bytes())?, args[1].word().clamp(1, 100) as u8)?.into())
+        }),
         new("png", &[Blob], Blob, |args| Ok(codec::png(&decode(args[0].bytes())?)?.into())),
         new("portable", &[Blob], Blob, portable),
     ];

@@ -27,5 +27,7 @@ pub fn register(registry: &mut millrace_core::Registry) {
     algorithms.into_iter().for_each(|algorithm| registry.add_algorithm(algorithm));
     functions::all().into_iter().for_each(|function| registry.add_function(function));
     sources::FORMATS.into_iter().for_each(|format| registry.add_format(format));
-    [sources::VIDEO, sources::VIDEOCAP, save::CONNECTOR].into_iter().for_each(|connector| registry.add_connector(connector));
+    [sources::VIDEO, sources::VIDEOCAP, save::CONNECTOR]
+        .into_iter()
+        .for_each(|connector| registry.add_connector(connector));
 }

@@ -56,9 +56,14 @@ fn added_fields() -> Vec<Field> {
 
 pub fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) -> Result<Stream> {
     let time = plan.own_time(input, arguments.expr("time"))?;
-    let exprs = [vec![objects::picture_of(plan, input, arguments)?], objects::camera_of(plan, input, arguments), time.iter().cloned().collect()];
+    let exprs = [
+        vec![objects::picture_of(plan, input, arguments)?],
+        objects::camera_of(plan, input, arguments),
+        time.iter().cloned().collect(),
+    ];
     let (stream, mut columns) = plan.columns_for(input, &exprs.concat())?;
-    let seconds = |name: &str, default: f64| arguments.whole(name).map_or(default, |micros| micros as f64 / SECOND as f64);
+    let seconds =
+        |name: &str, default: f64| arguments.whole(name).map_or(default, |micros| micros as f64 / SECOND as f64);
     let motion = Motion {
         time: time.and_then(|_| columns.pop()),
         picture: columns.remove(0),
@@ -82,11 +87,20 @@ impl Spec for Motion {
     }
 
     fn demand(&self, inputs: &[&Shape], wanted: &Demand) -> Vec<Demand> {
-        vec![wanted.passed_on(inputs[0].schema.len()).with_columns(self.key.iter().chain(&self.time).chain([&self.picture]))]
+        vec![
+            wanted
+                .passed_on(inputs[0].schema.len())
+                .with_columns(self.key.iter().chain(&self.time).chain([&self.picture])),
+        ]
     }
 
     fn build(&self, inputs: &[&Shape], _: &Demand) -> Box<dyn Operator> {
-        Box::new(Watching { spec: self.clone(), key: Key::new(&inputs[0].schema, &[&self.key]), slots: SlotTable::default(), scenes: Vec::new() })
+        Box::new(Watching {
+            spec: self.clone(),
+            key: Key::new(&inputs[0].schema, &[&self.key]),
+            slots: SlotTable::default(),
+            scenes: Vec::new(),
+        })
     }
 
     fn describe(&self, inputs: &[&Shape]) -> String {
@@ -115,7 +129,8 @@ impl Scene {
     /// Which pixels differ from the background, which learns from the others.
     fn changed(&mut self, frame: &Frame, elapsed: f32, spec: &Motion) -> Vec<bool> {
         if self.size != frame.size {
-            (self.size, self.background) = (frame.size, frame.pixels().iter().map(|pixel| (pixel.map(f32::from), 0.0)).collect());
+            (self.size, self.background) =
+                (frame.size, frame.pixels().iter().map(|pixel| (pixel.map(f32::from), 0.0)).collect());
         }
         let (offset, rate) = (self.brightening(frame), elapsed / (elapsed + DRIFT));
         let is_changed = |(pixel, (usual, hidden)): (&[u8; 3], &mut ([f32; 3], f32))| {
@@ -156,10 +171,16 @@ impl Motion {
         let (whole, small) = (picture.size, edit::scaled_to(picture.size, WORKING_SIZE, f64::min));
         let (frame, now) = (edit::resize(picture.decode(small)?, small)?, time.unwrap_or(scene.now + FRAME_SECONDS));
         let elapsed = (now - std::mem::replace(&mut scene.now, now)).clamp(0.0, 1e6);
-        let (mut patches, pixels) = (patches(scene.changed(&frame, elapsed as f32, self), small), frame.pixels().len() as f64);
+        let (mut patches, pixels) =
+            (patches(scene.changed(&frame, elapsed as f32, self), small), frame.pixels().len() as f64);
         patches.retain(|&(_, count)| count as f64 / pixels >= self.min_area);
-        let in_whole = |ends: [usize; 4]| Area::between(std::array::from_fn(|index| (ends[index] * whole[index % 2]) as f64 / small[index % 2] as f64));
-        let found: Vec<Detection> = patches.iter().map(|&(ends, _)| Detection { area: in_whole(ends), score: 1.0, class: 0 }).collect();
+        let in_whole = |ends: [usize; 4]| {
+            Area::between(std::array::from_fn(|index| {
+                (ends[index] * whole[index % 2]) as f64 / small[index % 2] as f64
+            }))
+        };
+        let found: Vec<Detection> =
+            patches.iter().map(|&(ends, _)| Detection { area: in_whole(ends), score: 1.0, class: 0 }).collect();
         scene.last_motion = if found.is_empty() { scene.last_motion } else { Some(now) };
         let share = patches.iter().map(|(_, count)| count).sum::<usize>() as f64 / pixels;
         let is_moving = scene.last_motion.is_some_and(|last| now - last <= self.hold);
@@ -181,7 +202,11 @@ impl Operator for Watching {
         context.emit_extended(batch, &added_fields(), |batch, row| {
             let time = self.spec.time.map(|column| batch.columns[column].value(row)).filter(|time| !time.is_null());
             let picture = batch.columns[self.spec.picture].value(row);
-            self.spec.look(&mut self.scenes[slots[row] as usize], picture.bytes(), time.map(|time| time.word() as f64 / SECOND as f64))
+            self.spec.look(
+                &mut self.scenes[slots[row] as usize],
+                picture.bytes(),
+                time.map(|time| time.word() as f64 / SECOND as f64),
+            )
         })
     }
 
@@ -194,6 +219,9 @@ impl Operator for Watching {
     }
 
     fn drop_partition(&mut self, partition: &[u8]) {
-        self.slots.slots_in_partition(partition).into_iter().for_each(|slot| self.scenes[slot as usize] = Scene::default());
+        self.slots
+            .slots_in_partition(partition)
+            .into_iter()
+            .for_each(|slot| self.scenes[slot as usize] = Scene::default());
     }
 }

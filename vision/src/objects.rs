@@ -20,14 +20,22 @@ pub const ALGORITHM: Algorithm = Algorithm {
 
 fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) -> Result<Stream> {
     let (schema, mut fields) = (plan.schema(input).clone(), plan.fields(input));
-    let usual = BOX.iter().chain(&OTHER_ARRAYS).filter_map(|name| schema.position(name).filter(|&column| schema[column].ty.element().is_some()));
-    let Some(given) = arguments.exprs("arrays").iter().map(Expr::as_column).collect::<Option<Vec<_>>>() else { bail!("`arrays` must name fields") };
+    let usual = BOX
+        .iter()
+        .chain(&OTHER_ARRAYS)
+        .filter_map(|name| schema.position(name).filter(|&column| schema[column].ty.element().is_some()));
+    let Some(given) = arguments.exprs("arrays").iter().map(Expr::as_column).collect::<Option<Vec<_>>>() else {
+        bail!("`arrays` must name fields")
+    };
     let columns: Vec<usize> = usual.chain(given).collect();
     if columns.is_empty() {
         bail!("the stream has no arrays such as `left`, `top`, `width` and `height`; name others with `arrays`");
     }
     let rows = plan.add(Unnest { columns: columns.clone() }, &[input])?;
-    columns.iter().zip(schema.len()..).for_each(|(&array, item)| fields[array].1 = Expr::column(plan.schema(rows), item));
+    columns
+        .iter()
+        .zip(schema.len()..)
+        .for_each(|(&array, item)| fields[array].1 = Expr::column(plan.schema(rows), item));
     plan.project(rows, fields)
 }
 
@@ -35,13 +43,26 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
 pub fn boxes(arrays: &[Value]) -> Vec<[f64; 4]> {
     let mut sides = [0, 1, 2, 3].map(|index| array::items(&Type::Double, arrays[index].bytes()));
     let count = array::words_and_flags(arrays[0].bytes()).0.len();
-    (0..count).map(|_| sides.each_mut().map(|side| side.next().filter(|item| !item.is_null()).map_or(f64::NAN, |item| item.double()))).collect()
+    (0..count)
+        .map(|_| {
+            sides
+                .each_mut()
+                .map(|side| side.next().filter(|item| !item.is_null()).map_or(f64::NAN, |item| item.double()))
+        })
+        .collect()
 }
 
 /// What a detector adds to a frame's row.
 pub fn fields() -> Vec<Field> {
-    let arrays = BOX.map(|name| (name, Type::Double)).into_iter().chain([("score", Type::Double), ("class", Type::Int), ("label", Type::Text)]);
-    [Field::new("count", Type::Int)].into_iter().chain(arrays.map(|(name, ty)| Field::new(name, Type::array_of(ty)))).collect()
+    let arrays = BOX.map(|name| (name, Type::Double)).into_iter().chain([
+        ("score", Type::Double),
+        ("class", Type::Int),
+        ("label", Type::Text),
+    ]);
+    [Field::new("count", Type::Int)]
+        .into_iter()
+        .chain(arrays.map(|(name, ty)| Field::new(name, Type::array_of(ty))))
+        .collect()
 }
 
 /// The values of the [`fields`].
@@ -57,9 +78,12 @@ pub fn cells(detections: &[Detection], label: impl Fn(usize) -> String) -> Vec<V
 
 /// The picture that `input` names, or the stream's only one.
 pub fn picture_of(plan: &Plan, stream: Stream, arguments: &Arguments) -> Result<Expr> {
-    let blobs: Vec<Expr> = plan.fields(stream).into_iter().map(|(_, expr)| expr).filter(|expr| expr.ty == Type::Blob).collect();
+    let blobs: Vec<Expr> =
+        plan.fields(stream).into_iter().map(|(_, expr)| expr).filter(|expr| expr.ty == Type::Blob).collect();
     match (arguments.expr("input"), &blobs[..]) {
-        (Some(given), _) if given.ty != Type::Blob => bail!("`input` must be an image, but this is of type {}", given.ty),
+        (Some(given), _) if given.ty != Type::Blob => {
+            bail!("`input` must be an image, but this is of type {}", given.ty)
+        }
         (Some(picture), _) | (None, [picture]) => Ok(picture.clone()),
         (None, _) => bail!("`input` is required, unless the stream has one image"),
     }

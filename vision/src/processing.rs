@@ -3,7 +3,10 @@
 use millrace_core::registry::{Algorithm, Arguments, Kind, Parameter};
 use millrace_core::{Expr, Plan, Registry, Result, Stream, Type, bail};
 
-const FUNCTIONS: Kind = Kind::Built { built: &["resize", "crop", "rotate", "flip"], unbuilt: &["normalize", "threshold", "blur", "convert"] };
+const FUNCTIONS: Kind = Kind::Built {
+    built: &["resize", "crop", "rotate", "flip"],
+    unbuilt: &["normalize", "threshold", "blur", "convert"],
+};
 
 /// SAS's tools write out every parameter, with zero for those that the function does not use.
 macro_rules! parameters {
@@ -55,7 +58,8 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Regis
         Some("resize") => call("resize", &["width", "height"], Type::Long)?,
         Some("crop") => call("crop", &["x", "y", "width", "height"], Type::Double)?,
         Some("rotate") => call("rotate", &["theta"], Type::Double)?,
-        _ => flipped(&image, arguments.expr("type"), registry)?.map_or_else(|| bail!("`flip` needs a `type` of 0, 1 or -1"), Ok::<_, millrace_core::Error>)?,
+        _ => flipped(&image, arguments.expr("type"), registry)?
+            .map_or_else(|| bail!("`flip` needs a `type` of 0, 1 or -1"), Ok::<_, millrace_core::Error>)?,
     };
     let encoded = match arguments.text("outputEncoding") {
         Some("wide") => result,

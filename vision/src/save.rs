@@ -38,9 +38,15 @@ impl Layout {
     fn new(arguments: &Arguments, schema: &Schema) -> Result<Self> {
         let Some(Place::File(folder)) = arguments.place() else { bail!("`path` must be a folder") };
         let named = arguments.text("image").map(|name| schema.index_of(name)).transpose()?;
-        let pictures = (0..schema.len()).filter(|&column| schema[column].ty == Type::Blob && named.is_none_or(|named| named == column));
-        let [image] = pictures.collect::<Vec<_>>()[..] else { bail!("the stream must have one image, or `image` must name one") };
-        let name = arguments.list("name").iter().map(|name| schema.index_of(name).map(|column| (column, schema[column].ty.clone())));
+        let pictures = (0..schema.len())
+            .filter(|&column| schema[column].ty == Type::Blob && named.is_none_or(|named| named == column));
+        let [image] = pictures.collect::<Vec<_>>()[..] else {
+            bail!("the stream must have one image, or `image` must name one")
+        };
+        let name = arguments
+            .list("name")
+            .iter()
+            .map(|name| schema.index_of(name).map(|column| (column, schema[column].ty.clone())));
         Ok(Self { folder: folder.clone(), image, name: name.collect::<Result<_>>()? })
     }
 
@@ -48,7 +54,11 @@ impl Layout {
     fn stem(&self, batch: &Batch, row: usize) -> String {
         let part = |(column, ty): &(usize, Type)| match batch.columns[*column].value(row) {
             number if ty.is_integer() => format!("{:06}", number.word()),
-            other => text::to_string(&other, ty).chars().take(LONGEST_PART).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect(),
+            other => text::to_string(&other, ty)
+                .chars()
+                .take(LONGEST_PART)
+                .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+                .collect(),
         };
         self.name.iter().map(part).collect::<Vec<_>>().join("-")
     }
@@ -66,16 +76,27 @@ struct Saver {
 }
 
 fn sink(arguments: &Arguments, Writing { streams, dispatch, .. }: Writing, _: &Registry) -> SinkResult {
-    let (layout, suffix) = (Layout::new(arguments, &streams[0].1.schema)?, arguments.text("format").unwrap_or("jpg").into());
-    std::fs::create_dir_all(&layout.folder).map_err(|error| Error::new(format_args!("cannot write {}: {error}", layout.folder.display())))?;
+    let (layout, suffix) =
+        (Layout::new(arguments, &streams[0].1.schema)?, arguments.text("format").unwrap_or("jpg").into());
+    std::fs::create_dir_all(&layout.folder)
+        .map_err(|error| Error::new(format_args!("cannot write {}: {error}", layout.folder.display())))?;
     let kept = arguments.whole("keep").filter(|&most| most > 0).map(|most| (most as usize, VecDeque::new()));
-    Ok(Box::new(Saver { layout, suffix, count: 0, last: Default::default(), kept, feedback: dispatch.feedback(&streams[0].0) }))
+    Ok(Box::new(Saver {
+        layout,
+        suffix,
+        count: 0,
+        last: Default::default(),
+        kept,
+        feedback: dispatch.feedback(&streams[0].0),
+    }))
 }
 
 impl Saver {
     fn path(&mut self, batch: &Batch, row: usize) -> PathBuf {
         self.count += 1;
-        let stem = Some(self.layout.stem(batch, row)).filter(|stem| !stem.is_empty()).unwrap_or_else(|| format!("{:06}", self.count));
+        let stem = Some(self.layout.stem(batch, row))
+            .filter(|stem| !stem.is_empty())
+            .unwrap_or_else(|| format!("{:06}", self.count));
         self.last = if stem == self.last.0 { (stem, self.last.1 + 1) } else { (stem, 1) };
         let repeat = if self.last.1 > 1 { format!(".{}", self.last.1) } else { String::new() };
         self.layout.folder.join(format!("{}{repeat}.{}", self.last.0, self.suffix))
@@ -92,8 +113,11 @@ impl Sink for Saver {
                 ("png", other) => decode(other).and_then(|frame| codec::png(&frame)),
                 (_, other) => decode(other).and_then(|frame| codec::jpeg(&frame, DEFAULT_QUALITY)),
             };
-            let Ok(file) = file.map_err(|fault| self.feedback.reject(fault, &path.display().to_string())) else { continue };
-            std::fs::write(&path, file).map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))?;
+            let Ok(file) = file.map_err(|fault| self.feedback.reject(fault, &path.display().to_string())) else {
+                continue;
+            };
+            std::fs::write(&path, file)
+                .map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))?;
             self.feedback.note("pictures saved", 1);
             if let Some((most, paths)) = &mut self.kept {
                 paths.retain(|other| *other != path);

@@ -54,8 +54,7 @@ pub fn tick(value: &f64) -> String {
 pub fn load_font() {
     static LOADED: std::sync::Once = std::sync::Once::new();
     LOADED.call_once(|| {
-        let loaded =
-            plotters::style::register_font("sans-serif", FontStyle::Normal, text::FONT);
+        let loaded = plotters::style::register_font("sans-serif", FontStyle::Normal, text::FONT);
         assert!(loaded.is_ok(), "the font is valid");
     });
 }

@@ -54,13 +54,15 @@ impl Column {
 
     /// Takes over blobs that are owned, with no copy.
     pub fn shared<'a>(values: impl IntoIterator<Item = Value<'a>>) -> Self {
-        let item = |value| if let Value::Bytes(bytes) = value { Some(Buffer::from_vec(bytes.into_owned())) } else { None };
+        let item =
+            |value| if let Value::Bytes(bytes) = value { Some(Buffer::from_vec(bytes.into_owned())) } else { None };
         Self::of_buffers(values.into_iter().map(item).collect())
     }
 
     fn of_buffers(items: Vec<Option<Buffer>>) -> Self {
         let valid = Bits::from_fn(items.len(), |row| items[row].is_some());
-        Self::Shared { items: items.into_iter().map(Option::unwrap_or_default).collect(), valid: None }.with_validity(Some(valid))
+        Self::Shared { items: items.into_iter().map(Option::unwrap_or_default).collect(), valid: None }
+            .with_validity(Some(valid))
     }
 
     fn buffer(&self, row: usize) -> Option<Buffer> {
@@ -173,7 +175,9 @@ impl Column {
     pub fn take(&self, rows: &[u32]) -> Self {
         let taken = match self {
             Self::Null => return Self::Null,
-            Self::Shared { .. } => return Self::of_buffers(rows.iter().map(|&row| self.buffer(row as usize)).collect()),
+            Self::Shared { .. } => {
+                return Self::of_buffers(rows.iter().map(|&row| self.buffer(row as usize)).collect());
+            }
             Self::Words { values, .. } => Self::from_words(compact::gather(values, rows)),
             Self::Strings { offsets, data, .. } => {
                 let (offsets, data) = compact::gather_strings(offsets, data, rows);
@@ -198,7 +202,9 @@ impl Column {
             return Self::Null;
         };
         if parts.iter().any(|(column, _)| matches!(column, Self::Shared { .. })) {
-            return Self::of_buffers(parts.iter().flat_map(|(column, len)| (0..*len).map(|row| column.buffer(row))).collect());
+            return Self::of_buffers(
+                parts.iter().flat_map(|(column, len)| (0..*len).map(|row| column.buffer(row))).collect(),
+            );
         }
         let ty = if matches!(example, Self::Words { .. }) { Type::Long } else { Type::Blob };
         let mut builder = ColumnBuilder::new(&ty, parts.iter().map(|(_, len)| len).sum());
@@ -213,7 +219,9 @@ impl Column {
         match self {
             Self::Null => 0,
             Self::Words { values, .. } => values.len() * 8,
-            Self::Shared { items, .. } => items.chunk_by(Buffer::ptr_eq).map(|same| size_of_val(same) + same[0].len()).sum(),
+            Self::Shared { items, .. } => {
+                items.chunk_by(Buffer::ptr_eq).map(|same| size_of_val(same) + same[0].len()).sum()
+            }
             Self::Strings { offsets, .. } => offsets.len() * 8 + (offsets[offsets.len() - 1] - offsets[0]) as usize,
         }
     }

@@ -132,7 +132,10 @@ pub(super) fn functions() -> Vec<Function> {
         functions.push(new("take", &[array.clone(), Long], array, |args| take(args, &Long)));
     }
     let (doubles, lists) = (Type::array_of(Double), Type::array_of(Type::array_of(Double)));
-    functions.extend([Type::array_of(Text), lists.clone()].map(|array| new("take", &[array.clone(), Long], array, |args| take(args, &Text))));
+    functions.extend(
+        [Type::array_of(Text), lists.clone()]
+            .map(|array| new("take", &[array.clone(), Long], array, |args| take(args, &Text))),
+    );
     functions.push(new("scaled", &[doubles.clone(), Double], doubles.clone(), |args| {
         let scaled = |item: Value| (!item.is_null()).then(|| item.double() * args[1].double()).into();
         Ok(array::encode(&Double, array::items(&Double, args[0].bytes()).map(scaled)))

@@ -2,8 +2,8 @@ use millrace_kernels::{Bits, compact};
 
 use super::stage::{Shared, Stage, fan_out};
 use super::{OperatorStats, Reject};
-use crate::state::State;
 use crate::data::ColumnBuilder;
+use crate::state::State;
 use crate::{Batch, Failures, Fault, Field, Limits, Result, Value};
 
 /// Where a round leaves the clock.
@@ -93,8 +93,14 @@ impl Context<'_> {
     }
 
     /// Emits each insert with the `fields` that `cells` works out for it, or rejects it if that fails.
-    pub fn emit_extended(&mut self, mut batch: Batch, fields: &[Field], mut cells: impl FnMut(&Batch, usize) -> Result<Vec<Value<'static>>, Fault>) -> Result<()> {
-        let (mut columns, mut failures) = (fields.iter().map(|field| ColumnBuilder::new(&field.ty, batch.len())).collect::<Vec<_>>(), Vec::new());
+    pub fn emit_extended(
+        &mut self,
+        mut batch: Batch,
+        fields: &[Field],
+        mut cells: impl FnMut(&Batch, usize) -> Result<Vec<Value<'static>>, Fault>,
+    ) -> Result<()> {
+        let (mut columns, mut failures) =
+            (fields.iter().map(|field| ColumnBuilder::new(&field.ty, batch.len())).collect::<Vec<_>>(), Vec::new());
         for row in 0..batch.len() {
             let cells = cells(&batch, row).unwrap_or_else(|fault| {
                 failures.push((row as u32, fault));

@@ -67,7 +67,9 @@ pub(super) struct Now<'a> {
 impl Running {
     pub fn new(feed: Feed) -> Self {
         let reorder = match &feed.stamping {
-            Stamping::Field { column, ty, lateness } => Some(Reorder::new(if feed.opened.source.is_in_order() { 0 } else { *lateness }, *column, ty)),
+            Stamping::Field { column, ty, lateness } => {
+                Some(Reorder::new(if feed.opened.source.is_in_order() { 0 } else { *lateness }, *column, ty))
+            }
             _ => None,
         };
         Self {

@@ -183,7 +183,8 @@ impl Fenced for Following {
                     push(&mut output, step, key, event)
                 });
                 if let Some(timeout) = self.spec.patience.timeout {
-                    self.timers.set(slots[row], (self.spec.forgets || object.is_anywhere()).then_some(step.time + timeout));
+                    self.timers
+                        .set(slots[row], (self.spec.forgets || object.is_anywhere()).then_some(step.time + timeout));
                 }
             }
             done += count;

@@ -96,7 +96,8 @@ impl WindowBuilder<'_> {
             ));
         }
         self.check_inlets(1)?;
-        let (algorithm, input_schema) = (algorithm_of(element, registry)?, self.plan.schema(self.inlets[0].flow.stream).clone());
+        let (algorithm, input_schema) =
+            (algorithm_of(element, registry)?, self.plan.schema(self.inlets[0].flow.stream).clone());
         let mut arguments = algorithm.arguments_in(self.folder);
         for (name, text) in properties(element, "parameters")? {
             arguments.set(&name.value, &text.value).at(text.at)?;
@@ -112,7 +113,13 @@ impl WindowBuilder<'_> {
     }
 
     /// Applies `algorithm` to the one input, and fills the schema from it. In `mapped` its outputs may end in `suffix`.
-    pub(super) fn calculated(&mut self, algorithm: Algorithm, mut arguments: Arguments, mapped: Vec<(&Text, &Text)>, suffix: &str) -> Parsed<Flow> {
+    pub(super) fn calculated(
+        &mut self,
+        algorithm: Algorithm,
+        mut arguments: Arguments,
+        mapped: Vec<(&Text, &Text)>,
+        suffix: &str,
+    ) -> Parsed<Flow> {
         let (element, registry, input) = (self.element, self.environment.registry, self.inlets[0].flow.clone());
         let (schema, key) = schema_of(element)?;
         let output_of = |name: &Text| name.value.strip_suffix(suffix).unwrap_or(&name.value).to_owned();

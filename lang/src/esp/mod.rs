@@ -216,7 +216,14 @@ impl Project<'_> {
         Ok(flow)
     }
 
-    fn window(&mut self, element: &Element, name: &str, inlets: Vec<Inlet>, readers: Vec<&Element>, index: Index) -> Parsed<Built> {
+    fn window(
+        &mut self,
+        element: &Element,
+        name: &str,
+        inlets: Vec<Inlet>,
+        readers: Vec<&Element>,
+        index: Index,
+    ) -> Parsed<Built> {
         let (environment, is_stateful) = (self.environment, index != Index::Stateless);
         let mut flow = WindowBuilder {
             plan: self.plan,
@@ -224,7 +231,11 @@ impl Project<'_> {
             folder: self.folder,
             filler: self.filler,
             element,
-            name, inlets, readers, is_stateful }
+            name,
+            inlets,
+            readers,
+            is_stateful,
+        }
         .build()?;
         let contents = if is_stateful {
             Contents::Keyed { key: flow.key.clone(), is_sorted: index == Index::Sorted }

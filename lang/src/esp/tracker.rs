@@ -22,7 +22,8 @@ const IOU: [(&str, &str, &str); 5] = [
     ("iou-sigma-dup", "duplicate_iou", "0"),
 ];
 const BYTETRACK: [(&str, &str, &str); 2] = [("track-thresh", "high_score", "0.5"), ("high-thresh", "new_score", "0.6")];
-const OTHER_SETTINGS: [&str; 6] = ["method", "match-thresh", "max-track-lives", "min-track-length", "track-retention", "velocity-vector-frames"];
+const OTHER_SETTINGS: [&str; 6] =
+    ["method", "match-thresh", "max-track-lives", "min-track-length", "track-retention", "velocity-vector-frames"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
@@ -35,13 +36,21 @@ enum Mode {
 fn number(element: &Element, name: &str, default: f64) -> Parsed<f64> {
     let Some(spelled) = element.attribute(name) else { return Ok(default) };
     let (above, below) = spelled.value.split_once('/').unwrap_or((&spelled.value, "1"));
-    let quotient = text::parse_double(above.trim().as_bytes()).zip(text::parse_double(below.trim().as_bytes())).map(|(above, below)| above / below);
-    quotient.filter(|number| number.is_finite() && *number >= 0.0).ok_or_else(|| error_at(spelled.at, "expected a number, zero or more"))
+    let quotient = text::parse_double(above.trim().as_bytes())
+        .zip(text::parse_double(below.trim().as_bytes()))
+        .map(|(above, below)| above / below);
+    quotient
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .ok_or_else(|| error_at(spelled.at, "expected a number, zero or more"))
 }
 
 fn set_method(tracker: &Element, output: &Element, arguments: &mut Arguments) -> Parsed<()> {
-    tracker.check_attributes(&IOU.iter().chain(&BYTETRACK).map(|(name, ..)| *name).chain(OTHER_SETTINGS).collect::<Vec<_>>())?;
-    let is_iou = tracker.attribute("method").map_or(Ok(true), |method| method.choice("method", &[("iou", true), ("bytetrack", false)]))?;
+    tracker.check_attributes(
+        &IOU.iter().chain(&BYTETRACK).map(|(name, ..)| *name).chain(OTHER_SETTINGS).collect::<Vec<_>>(),
+    )?;
+    let is_iou = tracker
+        .attribute("method")
+        .map_or(Ok(true), |method| method.choice("method", &[("iou", true), ("bytetrack", false)]))?;
     for (attribute, parameter, default) in if is_iou { &IOU[..] } else { &BYTETRACK } {
         arguments.set(parameter, tracker.attribute(attribute).map_or(default, |text| &text.value)).at(tracker.at)?;
     }
@@ -70,29 +79,53 @@ impl Boxes<'_> {
     /// From an array, from text with separators, or from numbered fields such as `_Object%_x`.
     fn array(&mut self, name: &Text, element: Type) -> Result<Expr> {
         let numbered = (0..).map_while(|number| self.schema.position(&name.value.replace('%', &number.to_string())));
-        let columns: Vec<usize> = if name.value.contains('%') { numbered.collect() } else { vec![self.schema.index_of(&name.value)?] };
+        let columns: Vec<usize> =
+            if name.value.contains('%') { numbered.collect() } else { vec![self.schema.index_of(&name.value)?] };
         self.used.extend(&columns);
         let items: Vec<Expr> = columns.into_iter().map(|column| Expr::column(self.schema, column)).collect();
         let array = match &items[..] {
             [] => return Err(Error::unknown("field", &name.value.replace('%', "0"), self.schema.names())),
             [only] if only.ty.element().is_some() => only.clone(),
-            [only] if only.ty == Type::Text && !name.value.contains('%') => self.registry.call("splitList", vec![only.clone(), self.separator.into()])?,
+            [only] if only.ty == Type::Text && !name.value.contains('%') => {
+                self.registry.call("splitList", vec![only.clone(), self.separator.into()])?
+            }
             _ => Expr::array(items)?,
         }
         .to(&Type::array_of(element.clone()))?;
-        self.count.clone().filter(|_| element != Type::Text).map_or(Ok(array.clone()), |count| self.registry.call("take", vec![array, count]))
+        self.count
+            .clone()
+            .filter(|_| element != Type::Text)
+            .map_or(Ok(array.clone()), |count| self.registry.call("take", vec![array, count]))
     }
 }
 
 /// The suffix of each of a track's fields, and its array.
-fn track_fields(plan: &Plan, tracks: Stream, output: &Element, is_centred: bool, registry: &Registry) -> Result<Vec<(&'static str, Expr)>> {
+fn track_fields(
+    plan: &Plan,
+    tracks: Stream,
+    output: &Element,
+    is_centred: bool,
+    registry: &Registry,
+) -> Result<Vec<(&'static str, Expr)>> {
     let corner = if is_centred { ["x", "y"] } else { ["left", "top"] };
-    let mut names = vec![("id", "track"), ("label", "label"), ("score", "score"), ("x", corner[0]), ("y", corner[1]), ("w", "width"), ("h", "height")];
+    let mut names = vec![
+        ("id", "track"),
+        ("label", "label"),
+        ("score", "score"),
+        ("x", corner[0]),
+        ("y", corner[1]),
+        ("w", "width"),
+        ("h", "height"),
+    ];
     names.extend([("center_x", "x"), ("center_y", "y"), ("track_x", "trail_x"), ("track_y", "trail_y")]);
-    let mut fields: Vec<_> = names.into_iter().filter_map(|(suffix, name)| Some((suffix, plan.field(tracks, name).ok()?))).collect();
+    let mut fields: Vec<_> =
+        names.into_iter().filter_map(|(suffix, name)| Some((suffix, plan.field(tracks, name).ok()?))).collect();
     fields[0].1 = fields[0].1.clone().to(&Type::array_of(Type::Int))?;
     fields.push(("track_count", registry.call("sizes", vec![plan.field(tracks, "trail_x")?])?));
-    for (suffix, name) in [("vvect_x", "vx"), ("vvect_y", "vy")].into_iter().filter(|_| output.is_true("velocity-vector").unwrap_or(false)) {
+    for (suffix, name) in [("vvect_x", "vx"), ("vvect_y", "vy")]
+        .into_iter()
+        .filter(|_| output.is_true("velocity-vector").unwrap_or(false))
+    {
         fields.push((suffix, registry.call("scaled", vec![plan.field(tracks, name)?, (1.0 / FPS).into()])?));
     }
     Ok(fields)
@@ -100,17 +133,27 @@ fn track_fields(plan: &Plan, tracks: Stream, output: &Element, is_centred: bool,
 
 impl WindowBuilder<'_> {
     /// Gives the columns that hold the boxes.
-    fn give_boxes(&self, input: &Element, output: &Element, schema: &Schema, arguments: &mut Arguments) -> Parsed<Vec<usize>> {
+    fn give_boxes(
+        &self,
+        input: &Element,
+        output: &Element,
+        schema: &Schema,
+        arguments: &mut Arguments,
+    ) -> Parsed<Vec<usize>> {
         let kinds = [("rect", "corner"), ("yolo", "centre"), ("coco", "corners")];
         let kind = input.attribute("coord-type").map_or(Ok("corner"), |kind| kind.choice("coord-type", &kinds))?;
         let count = input.attribute("count").map(|count| schema.index_of(&count.value).at(count.at)).transpose()?;
-        let (registry, separator) = (self.environment.registry, input.attribute("label-separator").map_or(",", |text| &text.value));
+        let (registry, separator) =
+            (self.environment.registry, input.attribute("label-separator").map_or(",", |text| &text.value));
         let count_expr = count.map(|column| Expr::column(schema, column).to(&Type::Long)).transpose().at(input.at)?;
         let mut boxes = Boxes { schema, registry, count: count_expr, separator, used: count.into_iter().collect() };
-        let sides = if kind == "corners" { ["x-min", "y-min", "x-max", "y-max"] } else { ["x", "y", "width", "height"] };
+        let sides =
+            if kind == "corners" { ["x-min", "y-min", "x-max", "y-max"] } else { ["x", "y", "width", "height"] };
         for (index, (side, parameter)) in sides.into_iter().zip(["left", "top", "width", "height"]).enumerate() {
             let (name, scale) = (input.required(side)?, number(output, ["scale-x", "scale-y"][index % 2], 1.0)?);
-            let array = boxes.array(name, Type::Double).and_then(|array| if scale == 1.0 { Ok(array) } else { registry.call("scaled", vec![array, scale.into()]) });
+            let array = boxes.array(name, Type::Double).and_then(|array| {
+                if scale == 1.0 { Ok(array) } else { registry.call("scaled", vec![array, scale.into()]) }
+            });
             array.and_then(|array| arguments.give(parameter, vec![array])).at(name.at)?;
         }
         for (name, ty) in [("score", Type::Double), ("label", Type::Text)] {
@@ -118,7 +161,9 @@ impl WindowBuilder<'_> {
                 boxes.array(field, ty).and_then(|array| arguments.give(name, vec![array])).at(field.at)?;
             }
         }
-        if let Some(field) = input.attribute("attributes").filter(|field| schema.position(&field.value.replace('%', "0")).is_some()) {
+        if let Some(field) =
+            input.attribute("attributes").filter(|field| schema.position(&field.value.replace('%', "0")).is_some())
+        {
             return Err(unsupported(field.at, "the attributes of objects"));
         }
         arguments.set("box", kind).at(input.at).map(|()| boxes.used)
@@ -127,15 +172,31 @@ impl WindowBuilder<'_> {
     pub fn object_tracker(&mut self) -> Parsed<Flow> {
         self.check_inlets(1)?;
         let (element, registry, flow) = (self.element, self.environment.registry, self.inlets[0].flow.clone());
-        let (tracker, output, input) = (element.required_child("tracker")?, element.required_child("output")?, element.required_child("input")?);
-        output.check_attributes(&["mode", "prefix", "tracks", "velocity-vector", "newborn-tracks", "scale-x", "scale-y", "keypoints"])?;
+        let (tracker, output, input) =
+            (element.required_child("tracker")?, element.required_child("output")?, element.required_child("input")?);
+        output.check_attributes(&[
+            "mode",
+            "prefix",
+            "tracks",
+            "velocity-vector",
+            "newborn-tracks",
+            "scale-x",
+            "scale-y",
+            "keypoints",
+        ])?;
         output.is_true("velocity-vector")?;
         if output.is_true("keypoints")? {
             return Err(unsupported(output.at, "keypoints in the object tracker"));
         }
-        let mode = output.attribute("mode").map_or(Ok(Mode::Wide), |mode| mode.choice("mode", &[("wide", Mode::Wide), ("long", Mode::Long), ("array", Mode::Array)]))?;
-        let (prefix, most) = (output.attribute("prefix").map_or("Object", |prefix| &prefix.value), number(output, "tracks", 0.0)? as i64);
-        let (algorithm, schema) = (*registry.algorithm("track_objects").at(element.at)?, self.plan.schema(flow.stream).clone());
+        let mode = output.attribute("mode").map_or(Ok(Mode::Wide), |mode| {
+            mode.choice("mode", &[("wide", Mode::Wide), ("long", Mode::Long), ("array", Mode::Array)])
+        })?;
+        let (prefix, most) = (
+            output.attribute("prefix").map_or("Object", |prefix| &prefix.value),
+            number(output, "tracks", 0.0)? as i64,
+        );
+        let (algorithm, schema) =
+            (*registry.algorithm("track_objects").at(element.at)?, self.plan.schema(flow.stream).clone());
         let mut arguments = algorithm.arguments();
         set_method(tracker, output, &mut arguments)?;
         let used = self.give_boxes(input, output, &schema, &mut arguments)?;
@@ -145,24 +206,35 @@ impl WindowBuilder<'_> {
             arguments.give("time", vec![Expr::null()])?;
             let frames = super::only_inserts(self.plan, flow.stream).and_then(|frames| hidden(self.plan, frames))?;
             let mut stream = algorithm.apply(self.plan, frames, &arguments, registry)?;
-            let kept: Vec<usize> = (0..schema.len()).filter(|column| flow.key.contains(column) || !used.contains(column)).collect();
-            let passed = kept.iter().map(|&column| Ok((schema[column].name.clone(), self.plan.field(stream, &format!("{INPUT}{}", schema[column].name))?)));
-            let mut fields = passed.chain([self.plan.field(stream, "count").map(|count| (format!("{prefix}_density"), count))]).collect::<Result<Vec<_>>>()?;
-            let mut key: Vec<usize> = flow.key.iter().filter_map(|column| kept.iter().position(|other| other == column)).collect();
+            let kept: Vec<usize> =
+                (0..schema.len()).filter(|column| flow.key.contains(column) || !used.contains(column)).collect();
+            let passed = kept.iter().map(|&column| {
+                Ok((schema[column].name.clone(), self.plan.field(stream, &format!("{INPUT}{}", schema[column].name))?))
+            });
+            let mut fields = passed
+                .chain([self.plan.field(stream, "count").map(|count| (format!("{prefix}_density"), count))])
+                .collect::<Result<Vec<_>>>()?;
+            let mut key: Vec<usize> =
+                flow.key.iter().filter_map(|column| kept.iter().position(|other| other == column)).collect();
             let (arrays, width) = (track_fields(self.plan, stream, output, is_centred, registry)?, fields.len());
             if mode == Mode::Wide {
                 let wide = if most > 0 { most } else { (used.len() / 4).max(1) as i64 };
                 if wide > MOST_WIDE_TRACKS {
                     bail!("a wide output has at most {MOST_WIDE_TRACKS} tracks");
                 }
-                for (number, (suffix, array)) in (0..wide).flat_map(|number| arrays.iter().map(move |array| (number, array))) {
+                for (number, (suffix, array)) in
+                    (0..wide).flat_map(|number| arrays.iter().map(move |array| (number, array)))
+                {
                     fields.push((format!("{prefix}{number}_{suffix}"), array.clone().index(number.into())?));
                 }
             }
             for (suffix, array) in arrays.into_iter().filter(|_| mode != Mode::Wide) {
                 let array = if most > 0 { registry.call("take", vec![array, most.into()])? } else { array };
                 let field = match array.ty.element() {
-                    Some(Type::Text) if mode == Mode::Array => registry.call("joinList", vec![array, input.attribute("label-separator").map_or(",", |text| &text.value).into()])?,
+                    Some(Type::Text) if mode == Mode::Array => registry.call(
+                        "joinList",
+                        vec![array, input.attribute("label-separator").map_or(",", |text| &text.value).into()],
+                    )?,
                     Some(Type::Array(_)) if mode == Mode::Array => registry.call("flatten", vec![array])?,
                     _ => array,
                 };
@@ -170,7 +242,8 @@ impl WindowBuilder<'_> {
             }
             stream = self.plan.project(stream, fields)?;
             if mode == Mode::Long {
-                let (mut objects, arrays) = (registry.algorithm("objects")?.arguments(), self.plan.fields(stream).split_off(width));
+                let (mut objects, arrays) =
+                    (registry.algorithm("objects")?.arguments(), self.plan.fields(stream).split_off(width));
                 objects.give("arrays", arrays.into_iter().map(|(_, array)| array).collect())?;
                 stream = registry.algorithm("objects")?.apply(self.plan, stream, &objects, registry)?;
                 key.push(width);

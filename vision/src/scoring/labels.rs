@@ -29,13 +29,29 @@ impl Labels {
             Some("coco") => Ok(Self::coco()),
             Some(file) if file.ends_with(".txt") || file.ends_with(".names") => {
                 let path = super::located(arguments, file);
-                let text = std::fs::read_to_string(&path).map_err(|error| Error::new(format_args!("cannot read {}: {error}", path.display())))?;
-                Ok(Self(text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()))
+                let text = std::fs::read_to_string(&path)
+                    .map_err(|error| Error::new(format_args!("cannot read {}: {error}", path.display())))?;
+                Ok(Self(
+                    text.trim_start_matches('\u{feff}')
+                        .lines()
+                        .map(str::trim)
+                        .filter(|name| !name.is_empty())
+                        .map(String::from)
+                        .collect(),
+                ))
             }
             Some(list) => Ok(Self::listed(list)),
             None => {
-                let (entry, names) = (regex::Regex::new(r#"\d+"?\s*:\s*(?:'([^']*)'|"([^"]*)")"#).map_err(Error::new)?, signature.metadata.get("names"));
-                Ok(Self(entry.captures_iter(names.map_or("", |names| names)).map(|found| found.extract::<1>().1[0].into()).collect()))
+                let (entry, names) = (
+                    regex::Regex::new(r#"\d+"?\s*:\s*(?:'([^']*)'|"([^"]*)")"#).map_err(Error::new)?,
+                    signature.metadata.get("names"),
+                );
+                Ok(Self(
+                    entry
+                        .captures_iter(names.map_or("", |names| names))
+                        .map(|found| found.extract::<1>().1[0].into())
+                        .collect(),
+                ))
             }
         }
     }

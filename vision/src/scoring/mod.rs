@@ -45,8 +45,10 @@ fn located(arguments: &Arguments, path: &str) -> PathBuf {
 }
 
 fn model_file(arguments: &Arguments) -> Result<ModelFile> {
-    let file = ModelFile::read(&located(arguments, arguments.text("model").expect("it is required"))).map_err(Error::new)?;
-    if let Some(port) = file.signature.inputs.iter().chain(&file.signature.outputs).find(|port| port.element.is_none()) {
+    let file =
+        ModelFile::read(&located(arguments, arguments.text("model").expect("it is required"))).map_err(Error::new)?;
+    if let Some(port) = file.signature.inputs.iter().chain(&file.signature.outputs).find(|port| port.element.is_none())
+    {
         bail!("the model's `{}` must be a tensor of float, double, uint8, int32 or int64", port.name);
     }
     Ok(file)
@@ -59,8 +61,15 @@ fn load(file: ModelFile, arguments: &Arguments) -> Result<Model> {
         Some("tensorrt") => Device::TensorRt(gpu),
         _ => Device::Cpu,
     };
-    let runtime = arguments.text("runtime").map(|name| if name == "builtin" { Runtime::Builtin } else { Runtime::OnnxRuntime });
-    file.load(Options { runtime, device, may_fall_back: arguments.is_true("fallback"), threads: rayon::current_num_threads() }).map_err(Error::new)
+    let runtime =
+        arguments.text("runtime").map(|name| if name == "builtin" { Runtime::Builtin } else { Runtime::OnnxRuntime });
+    file.load(Options {
+        runtime,
+        device,
+        may_fall_back: arguments.is_true("fallback"),
+        threads: rayon::current_num_threads(),
+    })
+    .map_err(Error::new)
 }
 
 fn run(model: &mut Model, inputs: Vec<Tensor>) -> Result<Vec<Tensor>, Fault> {
@@ -82,15 +91,25 @@ struct Score {
 }
 
 /// `description` is for `explain`.
-fn add(plan: &mut Plan, input: Stream, exprs: &[Expr], model: Model, fields: Vec<Field>, description: &str, scorer: Arc<Scorer>) -> Result<Stream> {
+fn add(
+    plan: &mut Plan,
+    input: Stream,
+    exprs: &[Expr],
+    model: Model,
+    fields: Vec<Field>,
+    description: &str,
+    scorer: Arc<Scorer>,
+) -> Result<Stream> {
     let note = match (model.runtime, model.device) {
         (Runtime::Builtin, _) => "rows scored on the CPU by the built-in runtime",
         (_, Device::Cpu) => "rows scored on the CPU by ONNX Runtime",
         (_, Device::Cuda(_)) => "rows scored with CUDA by ONNX Runtime",
         (_, Device::TensorRt(_)) => "rows scored with TensorRT by ONNX Runtime",
     };
-    let ((stream, columns), description) = (plan.columns_for(input, exprs)?, format!("{description}, {}", note.trim_start_matches("rows scored ")));
-    let output = plan.add(Score { model: Arc::new(model.into()), scorer, columns, fields, description, note }, &[stream])?;
+    let ((stream, columns), description) =
+        (plan.columns_for(input, exprs)?, format!("{description}, {}", note.trim_start_matches("rows scored ")));
+    let output =
+        plan.add(Score { model: Arc::new(model.into()), scorer, columns, fields, description, note }, &[stream])?;
     crate::objects::with_added(plan, input, stream, output)
 }
 

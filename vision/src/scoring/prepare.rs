@@ -69,11 +69,20 @@ impl Layout {
             [Some(channels @ (1 | 3)), height, width] if port.shape.len() <= 4 => (channels, true, [width, height]),
             [height, width, Some(channels @ (1 | 3))] if port.shape.len() <= 4 => (channels, false, [width, height]),
             [None, height, width] if port.shape.len() == 4 => (3, true, [width, height]),
-            _ => bail!("the model's input `{}` is no picture, of 1 or 3 channels before or after its rows and columns", port.name),
+            _ => bail!(
+                "the model's input `{}` is no picture, of 1 or 3 channels before or after its rows and columns",
+                port.name
+            ),
         };
         let own = declared[0].zip(declared[1]).map(Size::from).filter(|_| default.is_some());
         let size = numbers(arguments, "size")?.or(own).or(default).map(check_size).transpose()?;
-        let layout = Self { size, channels, is_planar, has_batch: port.shape.len() == 4, takes_bytes: port.element == Some(Element::Byte) };
+        let layout = Self {
+            size,
+            channels,
+            is_planar,
+            has_batch: port.shape.len() == 4,
+            takes_bytes: port.element == Some(Element::Byte),
+        };
         file.reshape(input, layout.shape(size.map_or([None; 2], |size| size.map(Some)), Some));
         Ok(layout)
     }
@@ -87,7 +96,13 @@ impl Layout {
     /// A black picture, and its size.
     pub fn blank(&self) -> (Tensor, Size) {
         let size = self.size.unwrap_or([2 * STRIDE; 2]);
-        (Tensor { shape: self.shape(size, |size| size), data: Data::Floats(vec![0.0; size[0] * size[1] * self.channels]) }, size)
+        (
+            Tensor {
+                shape: self.shape(size, |size| size),
+                data: Data::Floats(vec![0.0; size[0] * size[1] * self.channels]),
+            },
+            size,
+        )
     }
 }
 
@@ -124,7 +139,8 @@ impl Preparation {
         };
         let is_rgb = arguments.text("channels").map_or(usual.is_rgb, |order| order == "rgb");
         let scale = arguments.number("scale").map_or(usual.scale, |scale| scale as f32);
-        let (mean, std) = (numbers(arguments, "mean")?.unwrap_or(usual.mean), numbers(arguments, "std")?.unwrap_or(usual.std));
+        let (mean, std) =
+            (numbers(arguments, "mean")?.unwrap_or(usual.mean), numbers(arguments, "std")?.unwrap_or(usual.std));
         if !std.iter().all(|&std| std > 0.0) {
             return Err(Error::new("`std` must be above zero"));
         }
@@ -133,14 +149,19 @@ impl Preparation {
     }
 
     fn levels(&self, frame: &Frame) -> Vec<f32> {
-        let (pixels, level) = (frame.pixels(), |level: u8, (_, factor, offset): (usize, f32, f32)| f32::from(level) * factor + offset);
+        let (pixels, level) =
+            (frame.pixels(), |level: u8, (_, factor, offset): (usize, f32, f32)| f32::from(level) * factor + offset);
         let mut levels = Vec::with_capacity(pixels.len() * self.layout.channels);
         match self.layout {
-            Layout { channels: 1, .. } => levels.extend(pixels.iter().map(|&pixel| level(brightness(pixel), self.channels[0]))),
-            Layout { is_planar: true, .. } => {
-                self.channels.into_iter().for_each(|channel| levels.extend(pixels.iter().map(|pixel| level(pixel[channel.0 % 3], channel))))
+            Layout { channels: 1, .. } => {
+                levels.extend(pixels.iter().map(|&pixel| level(brightness(pixel), self.channels[0])))
             }
-            _ => levels.extend(pixels.iter().flat_map(|pixel| self.channels.map(|channel| level(pixel[channel.0], channel)))),
+            Layout { is_planar: true, .. } => self
+                .channels
+                .into_iter()
+                .for_each(|channel| levels.extend(pixels.iter().map(|pixel| level(pixel[channel.0 % 3], channel)))),
+            _ => levels
+                .extend(pixels.iter().flat_map(|pixel| self.channels.map(|channel| level(pixel[channel.0], channel)))),
         }
         levels
     }
@@ -149,21 +170,36 @@ impl Preparation {
         let picture = Picture::open(bytes)?;
         let whole = picture.size;
         let input = self.layout.size.unwrap_or_else(|| {
-            let fitted = if whole.iter().any(|&side| side > LONGEST_SIDE) { edit::scaled_to(whole, [LONGEST_SIDE; 2], f64::min) } else { whole };
+            let fitted = if whole.iter().any(|&side| side > LONGEST_SIDE) {
+                edit::scaled_to(whole, [LONGEST_SIDE; 2], f64::min)
+            } else {
+                whole
+            };
             fitted.map(|side| side.next_multiple_of(STRIDE))
         });
         let inner = match self.fit {
             Fit::Stretch => input,
             Fit::Letterbox | Fit::Cornered => edit::scaled_to(whole, input, f64::min),
-            Fit::Crop => edit::scaled_to(whole, input.map(|side| (side as f64 / CROPPED_SHARE).round() as usize), f64::max),
+            Fit::Crop => {
+                edit::scaled_to(whole, input.map(|side| (side as f64 / CROPPED_SHARE).round() as usize), f64::max)
+            }
         };
-        let corner = [0, 1].map(|axis| if self.fit == Fit::Cornered { 0.0 } else { ((input[axis] as f64 - inner[axis] as f64) / 2.0).trunc() });
+        let corner = [0, 1].map(|axis| {
+            if self.fit == Fit::Cornered { 0.0 } else { ((input[axis] as f64 - inner[axis] as f64) / 2.0).trunc() }
+        });
         let frame = edit::resize(picture.decode(inner)?, inner)?;
         let frame = match self.fit {
             Fit::Crop => edit::crop(&frame, Area::new([-corner[0], -corner[1], input[0] as f64, input[1] as f64]))?,
             _ => edit::pad(frame, input, corner.map(|place| place as usize))?,
         };
         let tensor = Tensor { shape: self.layout.shape(input, |size| size), data: Data::Floats(self.levels(&frame)) };
-        Ok((tensor, Placement { picture: whole, input, inner: Area::new([corner[0], corner[1], inner[0] as f64, inner[1] as f64]) }))
+        Ok((
+            tensor,
+            Placement {
+                picture: whole,
+                input,
+                inner: Area::new([corner[0], corner[1], inner[0] as f64, inner[1] as f64]),
+            },
+        ))
     }
 }

@@ -35,7 +35,12 @@ fn shape_for(port: &Port, count: usize) -> Result<Vec<usize>, Fault> {
     match port.shape.iter().rposition(Option::is_none) {
         _ if count == fixed => {}
         Some(free) if count > 0 && count.is_multiple_of(fixed) => shape[free] = count / fixed,
-        _ => return Err(Fault::new("bad value", format_args!("`{}` takes {fixed} numbers, but this row has {count}", port.name))),
+        _ => {
+            return Err(Fault::new(
+                "bad value",
+                format_args!("`{}` takes {fixed} numbers, but this row has {count}", port.name),
+            ));
+        }
     }
     Ok(shape)
 }
@@ -46,7 +51,8 @@ impl Feed {
             Self::Picture(place, preparation) => return Ok(preparation.apply(row[*place].bytes())?.0),
             Self::Numbers(places, port) => (places, port),
         };
-        let items: Vec<Value> = places.iter().flat_map(|&place| array::items(&Type::Long, row[place].bytes())).collect();
+        let items: Vec<Value> =
+            places.iter().flat_map(|&place| array::items(&Type::Long, row[place].bytes())).collect();
         if items.iter().chain(places.iter().map(|&place| &row[place])).any(Value::is_null) {
             return Err(Fault::new("bad value", format_args!("`{}` cannot take a null", port.name)));
         }
@@ -59,7 +65,10 @@ impl Feed {
 }
 
 fn port_named(ports: &[Port], what: &str, name: &str) -> Result<usize> {
-    ports.iter().position(|port| port.name == name).ok_or_else(|| Error::unknown(what, name, ports.iter().map(|port| &port.name)))
+    ports
+        .iter()
+        .position(|port| port.name == name)
+        .ok_or_else(|| Error::unknown(what, name, ports.iter().map(|port| &port.name)))
 }
 
 /// Makes each number among `exprs` an array of the type that its input takes.
@@ -71,22 +80,36 @@ fn feeds(file: &mut ModelFile, exprs: &mut [Expr], arguments: &Arguments) -> Res
         names => names.iter().map(|name| port_named(&inputs, "input", name)).collect::<Result<_>>()?,
     };
     if owners.len() != exprs.len() {
-        bail!("`input` has {} values for {} inputs; say with `ports` which input each is for", exprs.len(), owners.len());
+        bail!(
+            "`input` has {} values for {} inputs; say with `ports` which input each is for",
+            exprs.len(),
+            owners.len()
+        );
     }
-    let feed = |(index, port): (usize, &Port)| match (0..owners.len()).filter(|&place| owners[place] == index).collect::<Vec<_>>() {
+    let feed = |(index, port): (usize, &Port)| match (0..owners.len())
+        .filter(|&place| owners[place] == index)
+        .collect::<Vec<_>>()
+    {
         none if none.is_empty() => bail!("nothing fills the model's input `{}`", port.name),
         places if places.len() == 1 && exprs[places[0]].ty == Type::Blob => {
             let is_sized = port.shape.iter().skip(1).all(Option::is_some);
             let layout = Layout::new(file, index, arguments, is_sized.then_some([1; 2]))?;
-            Ok(Feed::Picture(places[0], Preparation::new(layout, Style::new(Fit::Stretch, true, 1.0 / 255.0), arguments)?))
+            Ok(Feed::Picture(
+                places[0],
+                Preparation::new(layout, Style::new(Fit::Stretch, true, 1.0 / 255.0), arguments)?,
+            ))
         }
         places => {
             for &place in &places {
                 let expr = exprs[place].clone();
-                let Some(ty) = Some(expr.ty.element().unwrap_or(&expr.ty)).filter(|ty| ty.is_word()).map(|_| if is_whole(port) { Type::Long } else { Type::Double }) else {
+                let Some(ty) = Some(expr.ty.element().unwrap_or(&expr.ty))
+                    .filter(|ty| ty.is_word())
+                    .map(|_| if is_whole(port) { Type::Long } else { Type::Double })
+                else {
                     bail!("`{}` takes one image, or numbers, but this is of type {}", port.name, expr.ty)
                 };
-                exprs[place] = if expr.ty.element().is_some() { expr } else { Expr::array(vec![expr])? }.to(&Type::array_of(ty))?;
+                exprs[place] = if expr.ty.element().is_some() { expr } else { Expr::array(vec![expr])? }
+                    .to(&Type::array_of(ty))?;
             }
             Ok(Feed::Numbers(places, port.clone()))
         }
@@ -100,7 +123,10 @@ fn npy(Tensor { shape, data }: &Tensor) -> Value<'static> {
         Data::Floats(floats) => ("<f4", floats.iter().flat_map(|float| float.to_le_bytes()).collect()),
         Data::Integers(integers) => ("<i8", integers.iter().flat_map(|integer| integer.to_le_bytes()).collect()),
     };
-    let header = format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({})}}", shape.iter().map(|size| format!("{size},")).collect::<String>());
+    let header = format!(
+        "{{'descr': '{kind}', 'fortran_order': False, 'shape': ({})}}",
+        shape.iter().map(|size| format!("{size},")).collect::<String>()
+    );
     let padded = format!("{header:len$}\n", len = (header.len() + 11).next_multiple_of(64) - 11);
     [b"\x93NUMPY\x01\x00", &(padded.len() as u16).to_le_bytes()[..], padded.as_bytes(), &bytes].concat().into()
 }
@@ -108,7 +134,9 @@ fn npy(Tensor { shape, data }: &Tensor) -> Value<'static> {
 fn cell(tensor: &Tensor, ty: &Type) -> Value<'static> {
     match (&tensor.data, ty.element()) {
         (_, None) => npy(tensor),
-        (Data::Integers(integers), Some(Type::Long)) => array::encode(&Type::Long, integers.iter().map(|&integer| integer.into())),
+        (Data::Integers(integers), Some(Type::Long)) => {
+            array::encode(&Type::Long, integers.iter().map(|&integer| integer.into()))
+        }
         (other, _) => array::of_doubles(&other.clone().into_floats().into_iter().map(f64::from).collect::<Vec<_>>()),
     }
 }
@@ -119,7 +147,8 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
         exprs.push(crate::objects::picture_of(plan, input, arguments)?);
     }
     let (feeds, outputs) = (feeds(&mut file, &mut exprs, arguments)?, &file.signature.outputs);
-    let mut types: Vec<Type> = outputs.iter().map(|port| Type::array_of(if is_whole(port) { Type::Long } else { Type::Double })).collect();
+    let mut types: Vec<Type> =
+        outputs.iter().map(|port| Type::array_of(if is_whole(port) { Type::Long } else { Type::Double })).collect();
     for name in arguments.list("npy") {
         types[port_named(outputs, "output", name)?] = Type::Blob;
     }

@@ -27,14 +27,16 @@ struct Link {
 
 impl Link {
     fn new(Decoding { process, mut frames }: Decoding) -> Self {
-        let tray = Arc::new((Mutex::new(Tray { newest: None, last_heard: Instant::now(), has_ended: false }), Condvar::new()));
+        let tray =
+            Arc::new((Mutex::new(Tray { newest: None, last_heard: Instant::now(), has_ended: false }), Condvar::new()));
         let filled = tray.clone();
         std::thread::spawn(move || {
             while let Ok(Some((frame, _))) = frames.next() {
                 let time = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64);
                 let mut tray = filled.0.lock().expect("no thread panics");
                 let skipped = tray.newest.take().map_or(0, |older| older.skipped + 1);
-                (tray.newest, tray.last_heard) = (Some(Shot { picture: frame.into_bytes(), time, skipped, file: None }), Instant::now());
+                (tray.newest, tray.last_heard) =
+                    (Some(Shot { picture: frame.into_bytes(), time, skipped, file: None }), Instant::now());
                 filled.1.notify_one();
             }
             filled.0.lock().expect("no thread panics").has_ended = true;
@@ -72,7 +74,8 @@ impl Frames for Camera {
             }
         };
         let tray = link.tray.0.lock().expect("no thread panics");
-        let (mut tray, _) = link.tray.1.wait_timeout_while(tray, MOMENT, |tray| tray.newest.is_none()).expect("no thread panics");
+        let (mut tray, _) =
+            link.tray.1.wait_timeout_while(tray, MOMENT, |tray| tray.newest.is_none()).expect("no thread panics");
         if let Some(shot) = tray.newest.take() {
             notes.add("times that a lost camera came back", u64::from(std::mem::take(&mut self.failures) > 0));
             // The system's clock may be set back.

@@ -50,12 +50,26 @@ impl Frames for Traffic {
             let (first, top) = if speed > 0.0 { (-length, 110.0) } else { (WIDTH, 60.0) };
             let left = first + speed * (seconds - start).max(0.0);
             fill(&mut frame, Area::new([left, top, length, 20.0]), colour);
-            fill(&mut frame, Area::new([left + length * (0.42 + 0.22 * speed.signum()), top + 3.0, 6.0, 14.0]), [60, 45, 35]);
+            fill(
+                &mut frame,
+                Area::new([left + length * (0.42 + 0.22 * speed.signum()), top + 3.0, 6.0, 14.0]),
+                [60, 45, 35],
+            );
         }
         // A sensor's noise.
-        frame.pixels_mut().as_flattened_mut().iter_mut().step_by(5).for_each(|level| *level = level.saturating_add_signed(self.rng.i8(-8..=8)));
+        frame
+            .pixels_mut()
+            .as_flattened_mut()
+            .iter_mut()
+            .step_by(5)
+            .for_each(|level| *level = level.saturating_add_signed(self.rng.i8(-8..=8)));
         self.done += 1;
-        Ok(Next::Shot(Shot { picture: frame.into_bytes(), time: (self.done - 1) * SECOND / FPS, skipped: 0, file: None }))
+        Ok(Next::Shot(Shot {
+            picture: frame.into_bytes(),
+            time: (self.done - 1) * SECOND / FPS,
+            skipped: 0,
+            file: None,
+        }))
     }
 
     fn progress(&self) -> Option<(f64, f64)> {

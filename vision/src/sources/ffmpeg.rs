@@ -16,12 +16,18 @@ fn command(settings: &Settings) -> Command {
     let size = settings.size.map(|[width, height]| format!("{width}x{height}"));
     match settings.is_url {
         // UDP loses packets, and is often blocked.
-        true if location.starts_with("rtsp") => command.args(["-rtsp_transport", "tcp", "-analyzeduration", "500000", "-i", location]),
+        true if location.starts_with("rtsp") => {
+            command.args(["-rtsp_transport", "tcp", "-analyzeduration", "500000", "-i", location])
+        }
         true => command.args(["-analyzeduration", "500000", "-i", location]),
-        false if location.starts_with("/dev/") => command.args(["-f", "v4l2"]).args(size.iter().flat_map(|size| ["-video_size", size])).args(["-i", location]),
+        false if location.starts_with("/dev/") => {
+            command.args(["-f", "v4l2"]).args(size.iter().flat_map(|size| ["-video_size", size])).args(["-i", location])
+        }
         false => command.args(settings.is_live.then_some("-re")).arg("-i").arg(format!("file:{location}")),
     };
-    command.args(settings.fps.iter().flat_map(|fps| ["-vf".into(), format!("fps={fps}")])).args(size.iter().flat_map(|size| ["-s", size]));
+    command
+        .args(settings.fps.iter().flat_map(|fps| ["-vf".into(), format!("fps={fps}")]))
+        .args(size.iter().flat_map(|size| ["-s", size]));
     command.args(["-map", "0:v:0", "-c:v", "rawvideo", "-pix_fmt", "bgr24", "-enc_time_base", "1:1000"]);
     command.args(["-f", "matroska", "-allow_raw_vfw", "1", "-write_crc32", "0", "-flush_packets", "1", "pipe:1"]);
     // Ctrl-C is for millrace, which would else take the child's end for a failure.
@@ -72,8 +78,11 @@ pub struct Decoding {
 
 impl Decoding {
     pub(super) fn start(settings: &Settings) -> Result<Self> {
-        let mut child = command(settings).spawn().map_err(|error| Error::new(format_args!("cannot run `ffmpeg`: {error}; install the package ffmpeg")))?;
-        let (frames, errors, settings) = (child.stdout.take().expect("it is piped"), child.stderr.take().expect("it is piped"), settings.clone());
+        let mut child = command(settings)
+            .spawn()
+            .map_err(|error| Error::new(format_args!("cannot run `ffmpeg`: {error}; install the package ffmpeg")))?;
+        let (frames, errors, settings) =
+            (child.stdout.take().expect("it is piped"), child.stderr.take().expect("it is piped"), settings.clone());
         let complaint = Some(std::thread::spawn(move || first_complaint(errors, &settings)));
         Ok(Self { process: Process { child, complaint }, frames: Reader::new(frames) })
     }
@@ -103,11 +112,19 @@ impl Frames for VideoFile {
                 return Ok(Next::Shot(Shot { picture: frame.into_bytes(), time, skipped: 0, file: None }));
             }
             let (is_good, complaint) = decoding.process.finish();
-            let Some([before, last]) = self.times else { bail!("`ffmpeg` found no frames: {}", complaint.unwrap_or_default()) };
+            let Some([before, last]) = self.times else {
+                bail!("`ffmpeg` found no frames: {}", complaint.unwrap_or_default())
+            };
             (self.start, self.settings.repeats) = (2 * last - before, self.settings.repeats - 1);
             self.decoding = (self.settings.repeats >= 0).then(|| Decoding::start(&self.settings)).transpose()?;
             if let Some(problem) = complaint.or((!is_good).then(|| "it was stopped".into())) {
-                return Ok(Next::Bad(Fault::new("bad video", format_args!("frames may be missing or spoilt, since `ffmpeg` reported: {problem}")), false));
+                return Ok(Next::Bad(
+                    Fault::new(
+                        "bad video",
+                        format_args!("frames may be missing or spoilt, since `ffmpeg` reported: {problem}"),
+                    ),
+                    false,
+                ));
             }
         }
         Ok(Next::End)

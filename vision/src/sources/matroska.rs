@@ -63,6 +63,8 @@ impl<R: Read> Reader<R> {
 
     /// A frame and its time in microseconds. `None` at the end.
     pub fn next(&mut self) -> io::Result<Option<(Frame<'static>, i64)>> {
-        self.read().map(Some).or_else(|error| if error.kind() == ErrorKind::UnexpectedEof { Ok(None) } else { Err(error) })
+        self.read()
+            .map(Some)
+            .or_else(|error| if error.kind() == ErrorKind::UnexpectedEof { Ok(None) } else { Err(error) })
     }
 }

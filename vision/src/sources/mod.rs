@@ -21,7 +21,12 @@ const DEFAULT_FPS: f64 = 25.0;
 const SCHEMES: [&str; 9] = ["rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "tcp", "udp"];
 
 pub const FORMATS: [Format; 2] = [
-    Format { name: "images", suffixes: &folder::SUFFIXES, read: |place, reading| open_place(place, reading, true), write: None },
+    Format {
+        name: "images",
+        suffixes: &folder::SUFFIXES,
+        read: |place, reading| open_place(place, reading, true),
+        write: None,
+    },
     Format {
         name: "video",
         suffixes: &["mp4", "m4v", "mkv", "avi", "mov", "webm", "mpg", "mjpeg", "h264", "ts"],
@@ -88,7 +93,12 @@ struct Settings {
 impl Settings {
     fn of_path(path: &Path) -> Self {
         let is_live = path.starts_with("/dev") && path.to_string_lossy().contains("video");
-        Self { location: path.to_string_lossy().into_owned(), is_live, is_folder: path.is_dir() || folder::is_picture(path), ..Self::default() }
+        Self {
+            location: path.to_string_lossy().into_owned(),
+            is_live,
+            is_folder: path.is_dir() || folder::is_picture(path),
+            ..Self::default()
+        }
     }
 
     /// From the parameters of either connector.
@@ -101,17 +111,23 @@ impl Settings {
             (_, Some(Place::File(path))) => Self::of_path(path),
             _ => bail!("frames cannot come from standard input"),
         };
-        let spelled = arguments.text("size").map(|size| size.split_once('x').and_then(|(width, height)| Some([width.parse().ok()?, height.parse().ok()?])));
-        let size = match (spelled, ["resize_x", "resize_y"].map(|name| arguments.whole(name).filter(|&side| side > 0))) {
+        let spelled = arguments.text("size").map(|size| {
+            size.split_once('x').and_then(|(width, height)| Some([width.parse().ok()?, height.parse().ok()?]))
+        });
+        let size = match (spelled, ["resize_x", "resize_y"].map(|name| arguments.whole(name).filter(|&side| side > 0)))
+        {
             (Some(None), _) => bail!("`size` must be like '1280x720'"),
             (Some(size), _) => size,
             (_, [Some(width), Some(height)]) => Some([width as usize, height as usize]),
             (_, [None, None]) => None,
             _ => bail!("give both `resize_x` and `resize_y`"),
         };
-        let [fps, rate, input_rate] = ["fps", "rate", "inputrate"].map(|name| arguments.number(name).filter(|&number| number > 0.0));
+        let [fps, rate, input_rate] =
+            ["fps", "rate", "inputrate"].map(|name| arguments.number(name).filter(|&number| number > 0.0));
         let is_live = arguments.whole("live").map_or(own.is_live, |is_live| is_live == 1);
-        if is_live && (own.is_folder || own.location == DRAWN) || size.is_some() && (own.is_folder || own.location == DRAWN) {
+        if is_live && (own.is_folder || own.location == DRAWN)
+            || size.is_some() && (own.is_folder || own.location == DRAWN)
+        {
             bail!("only a video or a camera can be `live` or have a `size`");
         }
         Ok(Self {
@@ -180,10 +196,16 @@ fn roles(reading: &Reading) -> Result<Vec<Role>> {
         ("frame" | "id" | "index" | "number", Type::Int | Type::Long) => Ok(Role::Number),
         ("camera", Type::Text) => Ok(Role::Camera),
         ("file", Type::Text) => Ok(Role::File),
-        _ => bail!("nothing fills the field `{name}`; a frame has an image, a timestamp, an integer `frame` or `id`, and the strings `camera` and `file`"),
+        _ => bail!(
+            "nothing fills the field `{name}`; a frame has an image, a timestamp, an integer `frame` or `id`, and the strings `camera` and `file`"
+        ),
     };
     let roles = reading.schema.iter().enumerate().map(role).collect::<Result<Vec<_>>>()?;
-    if roles.contains(&Role::Picture) { Ok(roles) } else { bail!("the stream needs a field of type image for the frames") }
+    if roles.contains(&Role::Picture) {
+        Ok(roles)
+    } else {
+        bail!("the stream needs a field of type image for the frames")
+    }
 }
 
 /// Gives a frame at a time, so that few are in memory at once.
@@ -197,8 +219,10 @@ struct FrameSource {
 
 impl FrameSource {
     fn records(&self, Shot { picture, time, file, .. }: Shot) -> Result<Records, Fault> {
-        let picture = if self.settings.is_jpeg { crate::functions::portable(&[picture.into()])? } else { picture.into() };
-        let (picture, text) = (Column::shared([picture]), |text: Option<&str>| Column::from_values(&Type::Text, [Value::from(text)]));
+        let picture =
+            if self.settings.is_jpeg { crate::functions::portable(&[picture.into()])? } else { picture.into() };
+        let (picture, text) =
+            (Column::shared([picture]), |text: Option<&str>| Column::from_values(&Type::Text, [Value::from(text)]));
         let column = |role: &Role| match role {
             Role::Picture => picture.clone(),
             Role::Time => Column::from_words(vec![time]),
@@ -214,7 +238,11 @@ impl FrameSource {
 impl Source for FrameSource {
     fn poll(&mut self, _: usize) -> Result<Poll> {
         let mut notes = Notes::default();
-        let next = if self.settings.most.is_some_and(|most| self.number >= most) { Next::End } else { self.frames.next(&mut notes)? };
+        let next = if self.settings.most.is_some_and(|most| self.number >= most) {
+            Next::End
+        } else {
+            self.frames.next(&mut notes)?
+        };
         let made = match next {
             Next::Shot(shot) => {
                 notes.add("frames skipped for a newer one", shot.skipped as u64);
@@ -229,7 +257,8 @@ impl Source for FrameSource {
             Next::Pending => return Ok(Poll::Pending),
             Next::End => return Ok(Poll::End),
         };
-        let bad = |fault| Records { bad: vec![BadRecord { position: self.number, fault, text: None }], ..Records::default() };
+        let bad =
+            |fault| Records { bad: vec![BadRecord { position: self.number, fault, text: None }], ..Records::default() };
         Ok(Poll::Records(Records { notes, ..made.unwrap_or_else(bad) }))
     }
 
@@ -255,11 +284,19 @@ fn open(settings: Settings, reading: &Reading) -> Result<Opened> {
     }
     let frames: Box<dyn Frames> = match settings {
         _ if settings.location == DRAWN => Box::new(drawn::Traffic::new()),
-        Settings { is_folder: true, fps, .. } => Box::new(folder::Folder::new(path, fps.unwrap_or(DEFAULT_FPS), reading.limits.record)?),
+        Settings { is_folder: true, fps, .. } => {
+            Box::new(folder::Folder::new(path, fps.unwrap_or(DEFAULT_FPS), reading.limits.record)?)
+        }
         Settings { is_live: true, .. } => Box::new(camera::Camera::new(Decoding::start(&settings)?, settings.clone())),
         _ => Box::new(VideoFile::new(settings.clone())?),
     };
-    let stem = || if settings.is_url { settings.shown().into() } else { path.file_stem().unwrap_or_default().to_string_lossy().into_owned() };
+    let stem = || {
+        if settings.is_url {
+            settings.shown().into()
+        } else {
+            path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        }
+    };
     let (camera, rate) = (settings.name.clone().unwrap_or_else(stem), settings.rate);
     Ok(Opened { source: Box::new(FrameSource { frames, settings, roles, camera, number: 0 }), origin, rate })
 }

@@ -39,7 +39,8 @@ impl Assigner {
             self.edges.push((columns + row, 0.0));
         }
         self.starts.push(self.edges.len());
-        let fresh = ColumnState { price: 0.0, row: NONE, distance: f64::INFINITY, reached_from: NONE, is_settled: false };
+        let fresh =
+            ColumnState { price: 0.0, row: NONE, distance: f64::INFINITY, reached_from: NONE, is_settled: false };
         self.columns.clear();
         self.columns.resize(columns + rows, fresh);
         self.row_prices.clear();
@@ -63,8 +64,10 @@ impl Assigner {
                 }
             }
             // Of equally near columns a free one goes first, or boxes that are all alike would take cubic time.
-            let rank = |at: &usize| (self.columns[self.frontier[*at]].distance, self.columns[self.frontier[*at]].row != NONE);
-            let nearest = (0..self.frontier.len()).min_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("gains are finite"));
+            let rank =
+                |at: &usize| (self.columns[self.frontier[*at]].distance, self.columns[self.frontier[*at]].row != NONE);
+            let nearest =
+                (0..self.frontier.len()).min_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("gains are finite"));
             let column = self.frontier.swap_remove(nearest.expect("a row's own column is free"));
             self.settled.push(column);
             let state = &mut self.columns[column];
@@ -111,10 +114,18 @@ mod tests {
         let (mut rng, mut assigner) = (fastrand::Rng::with_seed(1), Assigner::default());
         for _ in 0..2000 {
             let (rows, columns) = (rng.usize(..6), rng.usize(..6));
-            let gains: Vec<Vec<f64>> = (0..rows).map(|_| (0..columns).map(|_| f64::from(rng.i32(-4..9).max(0))).collect()).collect();
+            let gains: Vec<Vec<f64>> =
+                (0..rows).map(|_| (0..columns).map(|_| f64::from(rng.i32(-4..9).max(0))).collect()).collect();
             let pairs = assigner.assign(rows, columns, |row, column| gains[row][column]);
-            assert_eq!(pairs.iter().map(|&(row, column)| gains[row][column]).sum::<f64>(), best(&gains, 0), "{gains:?}");
-            assert_eq!(pairs.iter().map(|(_, column)| column).collect::<std::collections::BTreeSet<_>>().len(), pairs.len());
+            assert_eq!(
+                pairs.iter().map(|&(row, column)| gains[row][column]).sum::<f64>(),
+                best(&gains, 0),
+                "{gains:?}"
+            );
+            assert_eq!(
+                pairs.iter().map(|(_, column)| column).collect::<std::collections::BTreeSet<_>>().len(),
+                pairs.len()
+            );
         }
     }
 }

@@ -42,13 +42,19 @@ struct Output {
 
 impl ByBox {
     pub(super) fn new(spec: Tracking, schema: &Schema, wanted: &[bool]) -> Self {
-        let (key, store, (slots, cameras, work)) = (Key::new(schema, &[&spec.key]), RowStore::new(schema, &wanted[..schema.len()]), Default::default());
+        let (key, store, (slots, cameras, work)) =
+            (Key::new(schema, &[&spec.key]), RowStore::new(schema, &wanted[..schema.len()]), Default::default());
         Self { spec, key, width: schema.len(), slots, cameras, camera_count: 0, store, work }
     }
 
     fn output(&self, capacity: usize) -> Output {
         let added = self.spec.added.iter().map(|field| ColumnBuilder::new(&field.ty, capacity)).collect();
-        Output { stored: Vec::with_capacity(capacity), causes: Vec::with_capacity(capacity), added, released: Vec::with_capacity(capacity) }
+        Output {
+            stored: Vec::with_capacity(capacity),
+            causes: Vec::with_capacity(capacity),
+            added,
+            released: Vec::with_capacity(capacity),
+        }
     }
 
     fn close_frame(&mut self, slot: usize, cause: usize, output: &mut Output) {
@@ -76,7 +82,10 @@ impl Operator for ByBox {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let (slots, stored) = (self.slots.slots(&self.key.of(&batch)), self.store.append(&batch.columns, batch.len()));
         grow(&mut self.cameras, self.slots.slot_count(), Camera::default());
-        let (sides, mut output) = ([0, 1, 2, 3].map(|side| batch.columns[self.spec.numbers[side]].doubles(batch.len())), self.output(batch.len()));
+        let (sides, mut output) = (
+            [0, 1, 2, 3].map(|side| batch.columns[self.spec.numbers[side]].doubles(batch.len())),
+            self.output(batch.len()),
+        );
         for (row, slot) in slots.into_iter().map(|slot| slot as usize).enumerate() {
             let (camera, score) = (&self.cameras[slot], batch.columns[self.spec.numbers[4]].value(row));
             let checked = self.spec.moment(&batch, row, camera.moment).and_then(|moment| match camera.found.len() {

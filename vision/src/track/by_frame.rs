@@ -26,12 +26,14 @@ impl ByFrame {
     /// Counts the boxes that are of no use in `unsound`, and goes on without them.
     fn track(&mut self, batch: &Batch, row: usize, slot: u32, unsound: &mut u64) -> Result<Vec<Value<'static>>, Fault> {
         let (spec, (last, tracker)) = (&self.spec, &mut self.cameras[slot as usize]);
-        let (moment, numbers) = (spec.moment(batch, row, *last)?, spec.numbers.map(|column| batch.columns[column].value(row)));
+        let (moment, numbers) =
+            (spec.moment(batch, row, *last)?, spec.numbers.map(|column| batch.columns[column].value(row)));
         let (boxes, mut scores) = (crate::objects::boxes(&numbers), array::items(&Type::Double, numbers[4].bytes()));
         if boxes.len() > MOST_BOXES {
             return Err(Tracking::crowded());
         }
-        let detection = |(place, &numbers)| Some((place, spec.detection(numbers, scores.next().unwrap_or_default()).ok()?));
+        let detection =
+            |(place, &numbers)| Some((place, spec.detection(numbers, scores.next().unwrap_or_default()).ok()?));
         let (places, found): (Vec<usize>, Vec<_>) = boxes.iter().enumerate().filter_map(detection).unzip();
         *unsound += (boxes.len() - found.len()) as u64;
         spec.pass(tracker, last.replace(moment), moment);
@@ -44,7 +46,10 @@ impl ByFrame {
             Some(other) => {
                 let whole = batch.columns[arrays[other]].value(row);
                 let items: Vec<Value> = array::items(element, whole.bytes()).collect();
-                array::encode(element, visible.clone().map(|(_, place)| items.get(places[place]).cloned().unwrap_or_default()))
+                array::encode(
+                    element,
+                    visible.clone().map(|(_, place)| items.get(places[place]).cloned().unwrap_or_default()),
+                )
             }
         };
         let cells = spec.added.iter().filter_map(|field| field.ty.element()).enumerate().map(array_for);
@@ -70,6 +75,9 @@ impl Operator for ByFrame {
     }
 
     fn drop_partition(&mut self, partition: &[u8]) {
-        self.slots.slots_in_partition(partition).into_iter().for_each(|slot| self.cameras[slot as usize] = Default::default());
+        self.slots
+            .slots_in_partition(partition)
+            .into_iter()
+            .for_each(|slot| self.cameras[slot as usize] = Default::default());
     }
 }

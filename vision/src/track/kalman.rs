@@ -54,7 +54,8 @@ impl Filter {
     pub fn predict(&mut self, seconds: f64) {
         let Area { width, height, .. } = self.area();
         for (axis, noise) in self.0.iter_mut().zip(&NOISES) {
-            let ([own, shared, speed], [wander, push]) = (axis.doubt, [noise.wander, noise.speed_wander].map(|sigma| sigma * sigma * width * height * seconds));
+            let ([own, shared, speed], [wander, push]) =
+                (axis.doubt, [noise.wander, noise.speed_wander].map(|sigma| sigma * sigma * width * height * seconds));
             axis.value += axis.speed * seconds;
             axis.doubt = [
                 own + seconds * (2.0 * shared + seconds * (speed + push / 3.0)) + wander,

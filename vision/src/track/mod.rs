@@ -69,8 +69,12 @@ struct Tracking {
 
 fn settings(arguments: &Arguments) -> Result<Settings> {
     let method = if arguments.text("method") == Some("iou") { Method::Iou } else { Method::ByteTrack };
-    let number = |name: &str, of_bytetrack: f64, of_iou: f64| arguments.number(name).unwrap_or(if method == Method::Iou { of_iou } else { of_bytetrack });
-    if let Some(name) = ["min_iou", "second_iou", "duplicate_iou"].into_iter().find(|name| arguments.number(name) > Some(1.0)) {
+    let number = |name: &str, of_bytetrack: f64, of_iou: f64| {
+        arguments.number(name).unwrap_or(if method == Method::Iou { of_iou } else { of_bytetrack })
+    };
+    if let Some(name) =
+        ["min_iou", "second_iou", "duplicate_iou"].into_iter().find(|name| arguments.number(name) > Some(1.0))
+    {
         bail!("`{name}` must be from 0 to 1");
     }
     let high_score = number("high_score", 0.7, 0.7);
@@ -92,7 +96,10 @@ fn settings(arguments: &Arguments) -> Result<Settings> {
 /// The fields that [`cell`] fills.
 fn fields(settings: &Settings) -> Vec<(&'static str, Type)> {
     let numbers = BOX.into_iter().chain(["x", "y", "vx", "vy"]).map(|name| (name, Type::Double));
-    let trails = ["trail_x", "trail_y"].into_iter().filter(|_| settings.trail > 0).map(|name| (name, Type::array_of(Type::Double)));
+    let trails = ["trail_x", "trail_y"]
+        .into_iter()
+        .filter(|_| settings.trail > 0)
+        .map(|name| (name, Type::array_of(Type::Double)));
     [("track", Type::Long)].into_iter().chain(numbers).chain(trails).collect()
 }
 
@@ -112,20 +119,34 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
     let is_by_frame = given("left").is_some_and(|left| left.ty.element().is_some());
     let number_type = if is_by_frame { Type::array_of(Type::Double) } else { Type::Double };
     let number = |name: &&str| match given(name) {
-        Some(expr) if expr.ty.element().is_some() == is_by_frame && expr.ty.element().unwrap_or(&expr.ty).is_number() => expr.to(&number_type),
+        Some(expr)
+            if expr.ty.element().is_some() == is_by_frame && expr.ty.element().unwrap_or(&expr.ty).is_number() =>
+        {
+            expr.to(&number_type)
+        }
         Some(expr) => bail!("`{name}` must be of type {number_type}, but this is of type {}", expr.ty),
         None if *name == "score" => Expr::null().to(&number_type),
         None => bail!("`{name}` is required, unless the stream has a field of that name"),
     };
     let mut exprs = BOX.iter().chain(&["score"]).map(number).collect::<Result<Vec<_>>>()?;
-    let arrays: Vec<(&str, Expr)> = ["score", "class", "label"].into_iter().filter_map(|name| Some((name, given(name)?))).filter(|(_, expr)| is_by_frame && expr.ty.element().is_some()).collect();
+    let arrays: Vec<(&str, Expr)> = ["score", "class", "label"]
+        .into_iter()
+        .filter_map(|name| Some((name, given(name)?)))
+        .filter(|(_, expr)| is_by_frame && expr.ty.element().is_some())
+        .collect();
     let time = if arguments.expr("frame").is_some() { None } else { plan.own_time(input, arguments.expr("time"))? };
     let frame = given("frame").filter(|_| time.is_none());
     match (&frame, &time) {
-        (Some(frame), _) if !frame.ty.is_integer() => bail!("`frame` must be an integer, but this is of type {}", frame.ty),
+        (Some(frame), _) if !frame.ty.is_integer() => {
+            bail!("`frame` must be an integer, but this is of type {}", frame.ty)
+        }
         (None, None) if !is_by_frame => bail!("`frame` or `time` must say which boxes are of one frame"),
-        _ if arguments.number("fps").is_some_and(|fps| fps == 0.0 || !fps.is_finite()) => bail!("`fps` must be above zero"),
-        (_, Some(_)) if arguments.number("fps").is_some() => bail!("`fps` goes with `frame`, and this stream has a time"),
+        _ if arguments.number("fps").is_some_and(|fps| fps == 0.0 || !fps.is_finite()) => {
+            bail!("`fps` must be above zero")
+        }
+        (_, Some(_)) if arguments.number("fps").is_some() => {
+            bail!("`fps` goes with `frame`, and this stream has a time")
+        }
         _ => {}
     }
     let (key, settings) = (objects::camera_of(plan, input, arguments), settings(arguments)?);
@@ -133,9 +154,13 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
     let (stream, mut columns) = plan.columns_for(input, &exprs)?;
     let (clock, rate) = match (time, frame) {
         (Some(_), _) => (columns.pop().map(Clock::Time), SECOND as f64),
-        (_, frame) => (frame.and_then(|_| columns.pop()).map(Clock::Frame), arguments.number("fps").unwrap_or(DEFAULT_FPS)),
+        (_, frame) => {
+            (frame.and_then(|_| columns.pop()).map(Clock::Frame), arguments.number("fps").unwrap_or(DEFAULT_FPS))
+        }
     };
-    let own = fields(&settings).into_iter().map(|(name, ty)| Field::new(name, if is_by_frame { Type::array_of(ty) } else { ty }));
+    let own = fields(&settings)
+        .into_iter()
+        .map(|(name, ty)| Field::new(name, if is_by_frame { Type::array_of(ty) } else { ty }));
     let others = arrays.iter().map(|(name, expr)| Field::new(*name, expr.ty.clone()));
     let tracking = Tracking {
         settings,
@@ -160,7 +185,10 @@ impl Tracking {
     fn detection(&self, numbers: [f64; 4], score: Value) -> Result<Detection, Fault> {
         let (area, score) = ((self.area)(numbers), if score.is_null() { 1.0 } else { score.double() });
         if !area.is_sound() || !score.is_finite() {
-            return Err(Fault::new("bad box", format_args!("{numbers:?} with the score {score} is no box with a size")));
+            return Err(Fault::new(
+                "bad box",
+                format_args!("{numbers:?} with the score {score} is no box with a size"),
+            ));
         }
         Ok(Detection { area, score, class: 0 })
     }
@@ -210,7 +238,12 @@ impl Spec for Tracking {
     }
 
     fn describe(&self, inputs: &[&Shape]) -> String {
-        format!("{} of {}{}", if self.settings.method == Method::Iou { "iou" } else { "bytetrack" }, inputs[0].names(&self.numbers), inputs[0].by(&[&self.key]))
+        format!(
+            "{} of {}{}",
+            if self.settings.method == Method::Iou { "iou" } else { "bytetrack" },
+            inputs[0].names(&self.numbers),
+            inputs[0].by(&[&self.key])
+        )
     }
 
     fn traits(&self, _: &[&Shape]) -> Traits {

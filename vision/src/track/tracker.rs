@@ -108,20 +108,33 @@ impl Tracker {
     }
 
     /// Matches the free tracks and detections that the two tests pick.
-    fn associate(&self, found: &[Detection], picks: (impl Fn(&Track) -> bool, impl Fn(f64) -> bool), min_iou: f64, is_padded: bool, work: &mut Workspace) {
+    fn associate(
+        &self,
+        found: &[Detection],
+        picks: (impl Fn(&Track) -> bool, impl Fn(f64) -> bool),
+        min_iou: f64,
+        is_padded: bool,
+        work: &mut Workspace,
+    ) {
         let Workspace { assigner, matches, is_taken, rows, columns, .. } = work;
         columns.clear();
         columns.extend((0..found.len()).filter(|&place| !is_taken[place] && picks.1(found[place].score)));
         rows.clear();
-        for (index, track) in self.tracks.iter().enumerate().filter(|(index, track)| !columns.is_empty() && matches[*index].is_none() && picks.0(track)) {
+        for (index, track) in self
+            .tracks
+            .iter()
+            .enumerate()
+            .filter(|(index, track)| !columns.is_empty() && matches[*index].is_none() && picks.0(track))
+        {
             let growth = if track.hits == 1 { FIRST_PADDING_A_SECOND } else { PADDING_A_SECOND };
             let padding = if is_padded { (PADDING + growth * (self.now - track.seen)).min(1.0) } else { 0.0 };
             rows.push((index, track.filter.area().padded(padding), padding));
         }
-        let gain = |row: usize, column: usize| match rows[row].1.overlap(&found[columns[column]].area.padded(rows[row].2)) {
-            overlap if overlap >= min_iou && overlap > 0.0 => overlap - min_iou + 0.01,
-            _ => 0.0,
-        };
+        let gain =
+            |row: usize, column: usize| match rows[row].1.overlap(&found[columns[column]].area.padded(rows[row].2)) {
+                overlap if overlap >= min_iou && overlap > 0.0 => overlap - min_iou + 0.01,
+                _ => 0.0,
+            };
         for (row, column) in assigner.assign(rows.len(), columns.len(), gain) {
             (matches[rows[row].0], is_taken[columns[column]]) = (Some(columns[column]), true);
         }
@@ -130,7 +143,8 @@ impl Tracker {
     /// Takes a frame at `now`, in seconds, which is no earlier than the last.
     pub fn step(&mut self, now: f64, found: &[Detection], settings: &Settings, work: &mut Workspace) {
         let elapsed = now - std::mem::replace(&mut self.now, now);
-        self.tracks.retain(|track| now - track.seen <= settings.max_age + 1e-6 && (track.id > 0 || track.detection.is_some()));
+        self.tracks
+            .retain(|track| now - track.seen <= settings.max_age + 1e-6 && (track.id > 0 || track.detection.is_some()));
         for track in &mut self.tracks {
             if track.detection.is_none() {
                 track.filter.keep_size();
@@ -140,18 +154,29 @@ impl Tracker {
         work.matches.clear();
         work.matches.resize(self.tracks.len(), None);
         work.is_taken.clear();
-        work.is_taken.extend(found.iter().map(|one| one.score < settings.low_score || settings.duplicate_iou.is_some()));
-        for place in settings.duplicate_iou.into_iter().flat_map(|overlap| unsuppressed(found, overlap, false, usize::MAX)) {
+        work.is_taken
+            .extend(found.iter().map(|one| one.score < settings.low_score || settings.duplicate_iou.is_some()));
+        for place in
+            settings.duplicate_iou.into_iter().flat_map(|overlap| unsuppressed(found, overlap, false, usize::MAX))
+        {
             work.is_taken[place] = found[place].score < settings.low_score;
         }
         let is_high = |score: f64| score >= settings.high_score;
         if settings.method == Method::ByteTrack {
             self.associate(found, (|track| track.id > 0, is_high), settings.min_iou, true, work);
             // A doubtful detection is enough to go on with a track that was just seen.
-            self.associate(found, (|track| track.id > 0 && track.detection.is_some(), |score| !is_high(score)), settings.second_iou, true, work);
+            self.associate(
+                found,
+                (|track| track.id > 0 && track.detection.is_some(), |score| !is_high(score)),
+                settings.second_iou,
+                true,
+                work,
+            );
             self.associate(found, (|track| track.id == 0, is_high), settings.min_iou, true, work);
         } else {
-            [settings.min_iou, settings.second_iou].into_iter().for_each(|least| self.associate(found, (|_| true, |_| true), least, false, work));
+            [settings.min_iou, settings.second_iou]
+                .into_iter()
+                .for_each(|least| self.associate(found, (|_| true, |_| true), least, false, work));
         }
 
         for (track, matched) in self.tracks.iter_mut().zip(&work.matches) {
@@ -161,12 +186,28 @@ impl Tracker {
                 track.see(place, &found[place], now, settings);
             }
         }
-        for (place, one) in found.iter().enumerate().filter(|(place, one)| !work.is_taken[*place] && one.score >= settings.new_score) {
+        for (place, one) in
+            found.iter().enumerate().filter(|(place, one)| !work.is_taken[*place] && one.score >= settings.new_score)
+        {
             let (filter, trail) = (Filter::new(one.area), VecDeque::new());
-            let track = Track { id: 0, filter, detection: None, area: one.area, trail, seen: now, hits: 0, best_score: 0.0, evidence: 0.0 };
+            let track = Track {
+                id: 0,
+                filter,
+                detection: None,
+                area: one.area,
+                trail,
+                seen: now,
+                hits: 0,
+                best_score: 0.0,
+                evidence: 0.0,
+            };
             self.tracks.push_mut(track).see(place, one, now, settings);
         }
-        for track in self.tracks.iter_mut().filter(|track| track.id == 0 && track.detection.is_some() && track.is_convincing(settings)) {
+        for track in self
+            .tracks
+            .iter_mut()
+            .filter(|track| track.id == 0 && track.detection.is_some() && track.is_convincing(settings))
+        {
             work.last_id += 1;
             track.id = work.last_id;
         }
