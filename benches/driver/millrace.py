@@ -23,9 +23,9 @@ class FileRun(NamedTuple):
     output: Path
 
 
-def build() -> None:
+def build(*options: str) -> None:
     environment = {**os.environ, "CARGO_TARGET_DIR": str(TARGET)}
-    if subprocess.run(["cargo", "build", "--release"], cwd=REPOSITORY, env=environment).returncode:
+    if subprocess.run(["cargo", "build", "--release", *options], cwd=REPOSITORY, env=environment).returncode:
         raise BenchError("cargo build --release failed")
 
 

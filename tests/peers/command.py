@@ -1,8 +1,10 @@
 """Runs the binary that `MILLRACE` names."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
+from typing import Any
 
 
 def run(folder: Path, model: str, *options: str, status: int = 0) -> subprocess.CompletedProcess[str]:
@@ -11,3 +13,7 @@ def run(folder: Path, model: str, *options: str, status: int = 0) -> subprocess.
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done
+
+
+def rows(folder: Path, model: str, *options: str) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in run(folder, model, *options).stdout.splitlines()]

@@ -9,9 +9,9 @@ use crate::Desk;
 fn check_all(folder: &str, at_least: usize) {
     let cases = testing::find_cases(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder)).unwrap();
     assert!(cases.len() >= at_least);
-    // A signal has too many samples to take one by one in an unoptimised build.
+    // Signals and frames take long in an unoptimised build.
     let sizes = |case: &Path| {
-        if case.parent().unwrap().ends_with("vibration") { vec![Some(1000)] } else { vec![None, Some(1), Some(7)] }
+        if ["camera", "vibration"].iter().any(|name| case.parent().unwrap().ends_with(name)) { vec![Some(1000)] } else { vec![None, Some(1), Some(7)] }
     };
     for (case, batch_size) in cases.iter().flat_map(|case| sizes(case).into_iter().map(move |size| (case, size))) {
         let outcome =

@@ -11,6 +11,7 @@ mod notifications;
 mod patterns;
 mod signals;
 mod time;
+mod vision;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
