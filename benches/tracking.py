@@ -27,7 +27,9 @@ TIMED_FRAMES = 200_000
 def scores(truth: Any, tracks: Any) -> list[float]:
     """MOTA, IDF1 and HOTA. Rows start with the frame, the id and the box."""
     truth_ids, track_ids = (np.unique(table[:, 1], return_inverse=True)[1] for table in (truth, tracks))
-    frames = [(truth[:, 0] == n, tracks[:, 0] == n) for n in range(1, int(max(truth[:, 0].max(), tracks[:, 0].max())) + 1)]
+    frames = [
+        (truth[:, 0] == n, tracks[:, 0] == n) for n in range(1, int(max(truth[:, 0].max(), tracks[:, 0].max())) + 1)
+    ]
     data = {
         "num_timesteps": len(frames),
         "num_gt_ids": truth_ids.max() + 1,
@@ -59,9 +61,18 @@ def measure(sequence: Path, fps: float, folder: Path) -> tuple[list[str], bool]:
     boxes, truth = (np.loadtxt(sequence / name, delimiter=",") for name in ("det.txt", "gt.txt"))
     truth, count = truth[truth[:, 6] != 0], int(boxes[:, 0].max())
     parts = (boxes[boxes[:, 0] == number] for number in range(1, count + 1))
-    frames = [supervision.Detections(np.hstack([part[:, 2:4], part[:, 2:4] + part[:, 4:6]]), confidence=part[:, 6]) for part in parts]
-    found = [(n, *pair) for n, frame in enumerate(bytetrack(frames, fps), 1) for pair in zip(frame.tracker_id, frame.xyxy, strict=True)]
-    theirs = scores(truth, np.array([[n, track, *box[:2], *(box[2:] - box[:2])] for n, track, box in found if track >= 0]))
+    frames = [
+        supervision.Detections(np.hstack([part[:, 2:4], part[:, 2:4] + part[:, 4:6]]), confidence=part[:, 6])
+        for part in parts
+    ]
+    found = [
+        (n, *pair)
+        for n, frame in enumerate(bytetrack(frames, fps), 1)
+        for pair in zip(frame.tracker_id, frame.xyxy, strict=True)
+    ]
+    theirs = scores(
+        truth, np.array([[n, track, *box[:2], *(box[2:] - box[:2])] for n, track, box in found if track >= 0])
+    )
     ours(boxes, fps, folder)
     own = scores(truth, np.loadtxt(folder / "tracks.csv", delimiter=",", skiprows=1))
 

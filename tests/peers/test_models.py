@@ -30,19 +30,27 @@ def library(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("ORT_DYLIB_PATH", str(LIBRARY))
 
 
-def save(path: Path, inputs: dict[str, list[Any]], nodes: list[Any], outputs: list[str], names: str = "", **weights: Any) -> None:
+def save(
+    path: Path, inputs: dict[str, list[Any]], nodes: list[Any], outputs: list[str], names: str = "", **weights: Any
+) -> None:
     def port(name: str, shape: list[Any] | None = None) -> Any:
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
     constants = [numpy_helper.from_array(np.asarray(value, np.float32), name) for name, value in weights.items()]
-    graph = helper.make_graph(nodes, "g", [port(*pair) for pair in inputs.items()], [port(name) for name in outputs], constants)
+    graph = helper.make_graph(
+        nodes, "g", [port(*pair) for pair in inputs.items()], [port(name) for name in outputs], constants
+    )
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
     helper.set_model_props(model, {"names": names} if names else {})
     onnx.save(model, path)
 
 
 def boxes(folder: Path, arguments: str, file: str) -> list[list[Any]]:
-    found = rows(folder, f"{SCHEMA} select label, score, left, top, width, height from objects(detect(F, {arguments}));", f"--input=F={file}")
+    found = rows(
+        folder,
+        f"{SCHEMA} select label, score, left, top, width, height from objects(detect(F, {arguments}));",
+        f"--input=F={file}",
+    )
     return [list(row.values())[3:] for row in found]
 
 
@@ -54,7 +62,9 @@ def test_centerface_finds_the_face_that_python_does(tmp_path: Path, runtime: str
     for port in (model.graph.input[0], *model.graph.output):
         port.type.tensor_type.ClearField("shape")
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    heat, size, offset, _ = session.run(None, {"input.1": picture[None, ..., ::-1].transpose(0, 3, 1, 2).astype(np.float32)})
+    heat, size, offset, _ = session.run(
+        None, {"input.1": picture[None, ..., ::-1].transpose(0, 3, 1, 2).astype(np.float32)}
+    )
     y, x = np.unravel_index(heat.argmax(), heat.shape[2:])
     (height, width), centre = 4 * np.exp(size[0, :, y, x]), 4 * (np.array([y, x]) + offset[0, :, y, x] + 0.5)
     expected = [heat.max(), centre[1] - width / 2, centre[0] - height / 2, width, height]
@@ -64,7 +74,12 @@ def test_centerface_finds_the_face_that_python_does(tmp_path: Path, runtime: str
 
 def outputs_of(decoder: str) -> Any:
     """In a 64 by 64 input: a cat and a dog at one place, and where NMS is needed a lesser cat."""
-    found = [([20, 30, 16, 8], 15, 0.9), ([20, 30, 16, 8], 16, 0.8), ([21, 30, 16, 8], 15, 0.7), ([50, 30, 9, 9], 0, 0.1)]
+    found = [
+        ([20, 30, 16, 8], 15, 0.9),
+        ([20, 30, 16, 8], 16, 0.8),
+        ([21, 30, 16, 8], 15, 0.7),
+        ([50, 30, 9, 9], 0, 0.1),
+    ]
     corners = [([x - w / 2, y - h / 2, x + w / 2, y + h / 2], kind, score) for (x, y, w, h), kind, score in found[:2]]
     if decoder == "yolov7":
         return [[0, *box, kind, score] for box, kind, score in corners]
@@ -80,7 +95,10 @@ def outputs_of(decoder: str) -> Any:
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("decoder", ["yolov5", "yolov7", "yolov8", "yolov10", "yolox"])
 def test_each_yolo_is_recognised_and_decoded(tmp_path: Path, decoder: str, runtime: str) -> None:
-    nodes = [helper.make_node("ReduceMin", ["x"], ["least"], keepdims=0), helper.make_node("Add", ["table", "least"], ["y"])]
+    nodes = [
+        helper.make_node("ReduceMin", ["x"], ["least"], keepdims=0),
+        helper.make_node("Add", ["table", "least"], ["y"]),
+    ]
     save(tmp_path / "m.onnx", {"x": [1, 3, 64, 64]}, nodes, ["y"], table=outputs_of(decoder))
     cv2.imwrite(str(tmp_path / "a.png"), np.zeros((96, 128, 3), np.uint8))
     box = [24, 52 if decoder == "yolox" else 36, 32, 16]
@@ -95,16 +113,28 @@ def test_a_classifier_gets_imagenets_input_and_its_own_labels(tmp_path: Path, ru
     save(tmp_path / "m.onnx", {"x": ["n", 3, "h", "w"]}, nodes, ["y"], names="{0: 'red', 1: \"it's green\", 2: 'blue'}")
     picture = np.pad(np.full((256, 256, 3), [30, 200, 90], np.uint8), ((0, 0), (100, 100), (0, 0)))
     cv2.imwrite(str(tmp_path / "a.png"), picture)
-    (row,) = rows(tmp_path, f"{SCHEMA} select label, class, scores from classify(F, model='m.onnx', runtime='{runtime}');", "--input=F=a.png")
+    (row,) = rows(
+        tmp_path,
+        f"{SCHEMA} select label, class, scores from classify(F, model='m.onnx', runtime='{runtime}');",
+        "--input=F=a.png",
+    )
     odds = np.exp((np.array([90, 200, 30]) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])
     assert (row["label"], row["class"], row["scores"]) == ("it's green", 1, pytest.approx(odds / odds.sum(), abs=1e-3))
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_any_model_scores_numbers(tmp_path: Path, runtime: str) -> None:
-    save(tmp_path / "m.onnx", {"x": ["n", 3]}, [helper.make_node("MatMul", ["x", "w"], ["y"])], ["y"], w=[[1, 0], [2, 0], [0, 4]])
+    save(
+        tmp_path / "m.onnx",
+        {"x": ["n", 3]},
+        [helper.make_node("MatMul", ["x", "w"], ["y"])],
+        ["y"],
+        w=[[1, 0], [2, 0], [0, 4]],
+    )
     (tmp_path / "r.csv").write_text("a,v\n1,[2;3]\n1,[2]\n,[2;3]\n")
-    model = f"create schema R(a int, v double[]); select y from onnx(R, model='m.onnx', input=[a, v], runtime='{runtime}');"
+    model = (
+        f"create schema R(a int, v double[]); select y from onnx(R, model='m.onnx', input=[a, v], runtime='{runtime}');"
+    )
     done = run(tmp_path, model, "--input=R=r.csv", status=3)
     assert json.loads(done.stdout)["y"] == [5, 12] and "takes 3 numbers" in done.stderr and "a null" in done.stderr
 
@@ -121,13 +151,20 @@ def test_a_missing_gpu_is_an_error_unless_the_cpu_may_stand_in(tmp_path: Path, m
 
 
 def test_esp_scores_a_video(tmp_path: Path) -> None:
-    nodes = [helper.make_node("ReduceMean", ["images"], ["mean"], axes=[2, 3], keepdims=0), helper.make_node("Relu", ["images"], ["all"])]
+    nodes = [
+        helper.make_node("ReduceMean", ["images"], ["mean"], axes=[2, 3], keepdims=0),
+        helper.make_node("Relu", ["images"], ["all"]),
+    ]
     save(tmp_path / "m.onnx", {"images": [1, 3, 8, 8]}, nodes, ["mean", "all"])
     source = ["-f", "lavfi", "-i", "color=0xFF3300:size=64x64:rate=2:duration=1,format=rgb24", "-c:v", "png"]
     subprocess.run(["ffmpeg", "-v", "error", *source, "v.mov"], cwd=tmp_path, check=True)
 
     def properties(**pairs: str) -> str:
-        return "<properties>" + "".join(f"<property name='{name}'>{text}</property>" for name, text in pairs.items()) + "</properties>"
+        return (
+            "<properties>"
+            + "".join(f"<property name='{name}'>{text}</property>" for name, text in pairs.items())
+            + "</properties>"
+        )
 
     camera = properties(type="pub", filename="v.mov", resize_x="32", resize_y="16", repeatcount="1", inputrate="4")
     (tmp_path / "m.xml").write_text(f"""<project name='p' index='pi_EMPTY'><contqueries><contquery name='q'><windows>

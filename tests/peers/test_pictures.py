@@ -99,7 +99,9 @@ def test_every_frame_of_a_video_comes_with_its_time(tmp_path: Path) -> None:
     found = rows(tmp_path, f"{SCHEMA} select frame, png(image) as png from F;", "--input=F=-a:b.mkv", "--time=ts")
     numbers = [number for number in range(60) if number < 10 or number % 7 == 0]
     assert [row["frame"] for row in found] == list(range(1, len(numbers) + 1))
-    assert [row["_time"] - found[0]["_time"] for row in found] == pytest.approx([n * 1000 / 30 for n in numbers], abs=1.5)
+    assert [row["_time"] - found[0]["_time"] for row in found] == pytest.approx(
+        [n * 1000 / 30 for n in numbers], abs=1.5
+    )
     video = cv2.VideoCapture(str(tmp_path / "-a:b.mkv"))
     for row in found:
         assert_near(cv2.imdecode(np.frombuffer(base64.b64decode(row["png"]), np.uint8), 1), video.read()[1], 1)

@@ -11,7 +11,11 @@ fn check_all(folder: &str, at_least: usize) {
     assert!(cases.len() >= at_least);
     // Signals and frames take long in an unoptimised build.
     let sizes = |case: &Path| {
-        if ["camera", "vibration"].iter().any(|name| case.parent().unwrap().ends_with(name)) { vec![Some(1000)] } else { vec![None, Some(1), Some(7)] }
+        if ["camera", "vibration"].iter().any(|name| case.parent().unwrap().ends_with(name)) {
+            vec![Some(1000)]
+        } else {
+            vec![None, Some(1), Some(7)]
+        }
     };
     for (case, batch_size) in cases.iter().flat_map(|case| sizes(case).into_iter().map(move |size| (case, size))) {
         let outcome =
