@@ -22,7 +22,7 @@ from driver.process import BenchError, pin_to_one_core, run, seconds_of
 
 SIZES = ((640, 480), (1280, 720), (1920, 1080))
 SIDE, LEAST_SCORE, MOST_OVERLAP = 352, 0.65, 0.45
-ROUNDS = 3
+ROUNDS, BUILTIN_ROUNDS = 5, 2
 QUERY = """create schema frames(file string, image image);
 select file, class, score from detect(frames, model='{model}', runtime='{runtime}');"""
 
@@ -59,8 +59,9 @@ def measure(model: Path, pictures: list[Any], size: tuple[int, int], count: int,
             row = json.loads(line)
             agrees &= row["class"][:1] == [kind for kind, _ in theirs[:1]]
             agrees &= all(abs(a - b) < 0.05 for a, (_, b) in zip(row["score"][:1], theirs, strict=False))
-    python, *ours = count / np.min([[seconds_of(work) for work in works] for _ in range(ROUNDS)], axis=0)
-    figures = [text for rate in ours for text in (f"{rate:.0f}", f"{rate / python:.2f}x")]
+    python, fast = count / np.min([[seconds_of(work) for work in works[:2]] for _ in range(ROUNDS)], axis=0)
+    builtin = count / min(seconds_of(works[2]) for _ in range(BUILTIN_ROUNDS))
+    figures = [text for rate in (fast, builtin) for text in (f"{rate:.0f}", f"{rate / python:.2f}x")]
     return [f"{size[0]}x{size[1]}", f"{python:.0f}", *figures, "agrees" if agrees else "DIFFERS"]
 
 
@@ -68,7 +69,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/run detection", description=__doc__)
     parser.add_argument("model", type=Path, help="FastestDet.onnx")
     parser.add_argument("pictures", type=Path, nargs="+")
-    parser.add_argument("--frames", type=int, default=900)
+    parser.add_argument("--frames", type=int, default=600)
     parser.add_argument("--no-build", action="store_true", help="use a binary that has the feature onnxruntime")
     args = parser.parse_args()
     os.environ["ORT_DYLIB_PATH"] = str(next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.*")))

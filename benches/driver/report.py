@@ -11,7 +11,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the header. Cells are padded so that it also reads well in a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-    padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in (rows[0], rule, *rows[1:]))
+    padded = (
+        [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
+        for row in (rows[0], rule, *rows[1:])
+    )
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 

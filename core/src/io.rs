@@ -110,7 +110,7 @@ pub trait Sink: Send {
     /// Takes one batch for each stream that the sink was given.
     fn write(&mut self, batches: &[Batch]) -> Result<()>;
 
-    /// Called when the input pauses, so that what is written so far can be seen.
+    /// Called when the input pauses, and now and then, so that what is written so far can be seen.
     fn flush(&mut self) -> Result<()> {
         Ok(())
     }

@@ -171,7 +171,8 @@ def test_esp_scores_a_video(tmp_path: Path) -> None:
       <window-source name='In' insert-only='true'><schema-string>id*:int64,image:blob</schema-string>
         <connectors><connector class='videocap'>{camera}</connector></connectors></window-source>
       <window-calculate name='Crop' algorithm='ImageProcessing'><schema-string>id*:int64,part:blob</schema-string>
-        <parameters>{properties(function="crop", x="0", y="0", width="16", height="8", outputEncoding="png")}</parameters>
+        <parameters>{properties(function="crop", x="0", y="0", width="16", height="8", outputEncoding="png")}
+        </parameters>
         <input-map>{properties(imageInput="image")}</input-map><output-map>{properties(imageOutput="part")}</output-map>
       </window-calculate>
       <window-model-reader name='Reader' model-type='onnx'><processing-steps><pre name='p'>

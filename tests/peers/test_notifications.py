@@ -57,7 +57,8 @@ def test_each_channel_of_epl_arrives(tmp_path: Path, tls: str) -> None:
         common = f"{login(server.port)}, tls='{tls}', from='Gateway <gw@example.com>', body='Hot: {{machine}}'"
         sinks = [
             f"type='email', {common}, to='ann@example.com; \"Ö, B\" <bob@example.com>',"
-            " subject='Überhitzt: {machine}', html='<p>{machine}</p><img src=\"cid:plot\">', image='plot', attach='manual.gif'",
+            " subject='Überhitzt: {machine}', html='<p>{machine}</p><img src=\"cid:plot\">',"
+            " image='plot', attach='manual.gif'",
             f"type='sms', {common}, to='+1 (555) 010-0001', gateway='sms.example.com'",
             f"type='mms', {common}, to='5550100002', gateway='mms.example.com', subject='Überhitzt', image='plot'",
         ]

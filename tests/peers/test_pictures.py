@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 import pytest
 from command import rows, run
+from PIL import Image
 from servers import HOST, await_true, free_port
 
 SCHEMA = "create schema F(ts timestamp, frame long, image image);"
@@ -50,6 +51,12 @@ def test_a_photograph_is_turned_upright(tmp_path: Path, orientation: int) -> Non
     jpeg = cv2.imencode(".jpg", scene())[1].tobytes()
     (tmp_path / "a.jpg").write_bytes(jpeg[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + jpeg[2:])
     assert_near(result(tmp_path, "image", "a.jpg"), cv2.imread(str(tmp_path / "a.jpg")), 1)
+
+
+@pytest.mark.parametrize(("mode", "keeps_rgb"), [("CMYK", False), ("RGB", True)])
+def test_a_jpeg_of_other_colours(tmp_path: Path, mode: str, keeps_rgb: bool) -> None:
+    Image.fromarray(scene()[..., ::-1]).convert(mode).save(tmp_path / "a.jpg", quality=98, keep_rgb=keeps_rgb)
+    assert_near(result(tmp_path, "image", "a.jpg"), scene(), 2)
 
 
 def test_edits_agree_with_opencv(tmp_path: Path) -> None:
@@ -129,6 +136,9 @@ def test_a_lost_camera_comes_back_and_a_slow_model_gets_the_newest_frame(tmp_pat
     def seen() -> list[dict[str, int]]:
         return [json.loads(line) for line in (tmp_path / "out").read_text().split("\n")[:-1]]
 
+    def await_frames(count: int) -> None:
+        await_true(lambda: len(seen()) >= count)
+
     with subprocess.Popen([os.environ["MEDIAMTX"], "server.yml"], cwd=tmp_path) as server:
         command = [os.environ["MILLRACE"], "run", "m.epl"]
         running = subprocess.Popen(command, cwd=tmp_path, stdout=lines, stderr=subprocess.PIPE, text=True)
@@ -137,7 +147,7 @@ def test_a_lost_camera_comes_back_and_a_slow_model_gets_the_newest_frame(tmp_pat
             for _ in range(2):
                 with subprocess.Popen([*camera, "-rtsp_transport", "tcp", url]) as publisher:
                     try:
-                        await_true(lambda enough=len(seen()) + 5: len(seen()) >= enough)
+                        await_frames(len(seen()) + 5)
                     finally:
                         publisher.kill()
                 time.sleep(2)

@@ -40,6 +40,15 @@ fn is_turned(orientation: Orientation) -> bool {
     orientation.to_exif() >= 5
 }
 
+fn open_jpeg(bytes: &[u8], colours: ColorSpace) -> Result<JpegDecoder<ZCursor<&[u8]>>, Fault> {
+    // Only the strict mode notices a file that is cut short.
+    let options = DecoderOptions::default().set_strict_mode(true).jpeg_set_out_colorspace(colours);
+    let mut decoder =
+        JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_max_width(1 << 16).set_max_height(1 << 16));
+    decoder.decode_headers().map_err(damaged)?;
+    Ok(decoder)
+}
+
 impl<'a> Picture<'a> {
     pub fn open(bytes: &'a [u8]) -> Result<Self, Fault> {
         let other = |decoder: Box<dyn ImageDecoder + 'a>| {
@@ -49,13 +58,11 @@ impl<'a> Picture<'a> {
         let (mut size, orientation, content) = match bytes {
             _ if let Some(frame) = Frame::view(bytes) => (frame.size, None, Content::Decoded(frame)),
             [0xFF, 0xD8, ..] => {
-                // Only the strict mode notices a file that is cut short.
-                let options = DecoderOptions::default().set_strict_mode(true).jpeg_set_out_colorspace(ColorSpace::BGR);
-                let mut decoder = JpegDecoder::new_with_options(
-                    ZCursor::new(bytes),
-                    options.set_max_width(1 << 16).set_max_height(1 << 16),
-                );
-                decoder.decode_headers().map_err(damaged)?;
+                let mut decoder = open_jpeg(bytes, ColorSpace::BGR)?;
+                // Gray and CMYK pictures convert only to RGB.
+                if decoder.input_colorspace() != Some(ColorSpace::YCbCr) {
+                    decoder = open_jpeg(bytes, ColorSpace::RGB)?;
+                }
                 let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
                 (decoder.output_dimensions().unwrap_or_default().into(), orientation, Content::Jpeg(Box::new(decoder)))
             }
@@ -87,6 +94,9 @@ impl<'a> Picture<'a> {
                     None => decoder.decode_into(out),
                 }
                 .map_err(damaged)?;
+                if decoder.output_colorspace() == Some(ColorSpace::RGB) {
+                    frame.pixels_mut().iter_mut().for_each(|pixel| pixel.reverse());
+                }
                 frame
             }
             Content::Other(decoder) => from_samples(decoder, size)?,

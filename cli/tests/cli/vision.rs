@@ -72,7 +72,8 @@ fn tracks_and_visits_of_passing_objects_leave_nothing_behind() {
             .map(|operator| operator["state_bytes"].as_u64().unwrap())
             .sum::<u64>()
     };
-    assert!(state_after(20_000) < state_after(5_000) * 3 / 2);
+    // Dead keys are first swept at 16,384.
+    assert!(state_after(40_000) < state_after(20_000) * 11 / 10);
 }
 
 #[test]

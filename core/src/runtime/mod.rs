@@ -8,6 +8,7 @@ mod wiring;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 pub use operator::{Context, Horizon, Operator};
 pub use round::{Arrival, OperatorStats, Reject, Round, Rounds};
@@ -23,6 +24,9 @@ use crate::{Batch, Limits, Plan, Result, Stream, bail};
 /// Open batches are released in steps that come after those of every event.
 const RELEASE_SEQUENCE: i64 = 1 << 62;
 
+/// Under a load that never pauses, a rare row would else sit in an output's buffer.
+const LONGEST_UNFLUSHED: Duration = Duration::from_millis(250);
+
 /// Sends the changes of some streams to a sink.
 pub struct Output {
     pub streams: Vec<Stream>,
@@ -37,6 +41,7 @@ pub struct Engine {
     horizon: Horizon,
     /// How much operators may take in before their state is measured again.
     intake_allowance: usize,
+    flushed: Instant,
 }
 
 impl Plan {
@@ -57,7 +62,8 @@ impl Engine {
         let root_of_input = roots.iter().enumerate().map(|(index, root)| (Stream(root.stage.node), index)).collect();
         let is_parallel = rayon::current_num_threads() > 1;
         let shared = Shared { limits, is_parallel, rejects: Default::default(), intake: Default::default() };
-        Ok(Self { roots, root_of_input, delays, shared, horizon: Horizon::default(), intake_allowance: 0 })
+        let (horizon, flushed) = (Horizon::default(), Instant::now());
+        Ok(Self { roots, root_of_input, delays, shared, horizon, intake_allowance: 0, flushed })
     }
 
     /// Takes every event of the round through the whole graph, and gives what was rejected.
@@ -87,8 +93,9 @@ impl Engine {
         if *self.shared.intake.get_mut() > self.intake_allowance {
             self.check_memory()?;
         }
-        if is_idle {
+        if is_idle || self.flushed.elapsed() > LONGEST_UNFLUSHED {
             self.visit(|stage| stage.operator.as_sink().map_or(Ok(()), |sink| sink.flush()))?;
+            self.flushed = Instant::now();
         }
         Ok(rejects)
     }
