@@ -73,7 +73,7 @@ def test_centerface_finds_the_face_that_python_does(tmp_path: Path, runtime: str
 
 
 def outputs_of(decoder: str) -> Any:
-    """In a 64 by 64 input: a cat and a dog at one place, and where NMS is needed a lesser cat."""
+    """In a 96 by 96 input: a cat and a dog at one place, and where NMS is needed a lesser cat."""
     found = [
         ([20, 30, 16, 8], 15, 0.9),
         ([20, 30, 16, 8], 16, 0.8),
@@ -85,7 +85,7 @@ def outputs_of(decoder: str) -> Any:
         return [[0, *box, kind, score] for box, kind, score in corners]
     if decoder == "yolov10":
         return [[[*box, score, kind] for box, kind, score in corners]]
-    table = np.zeros(({"yolov5": 252, "yolov8": 336, "yolox": 84}[decoder], 85))
+    table = np.zeros((567 if decoder == "yolov5" else 189, 85))
     for row, (box, kind, score) in enumerate(found):
         relative = [box[0] / 8 - row, box[1] / 8, np.log(box[2] / 8), np.log(box[3] / 8)]
         table[row, :5], table[row, 5 + kind] = [*(relative if decoder == "yolox" else box), 0.95], score / 0.95
@@ -99,9 +99,9 @@ def test_each_yolo_is_recognised_and_decoded(tmp_path: Path, decoder: str, runti
         helper.make_node("ReduceMin", ["x"], ["least"], keepdims=0),
         helper.make_node("Add", ["table", "least"], ["y"]),
     ]
-    save(tmp_path / "m.onnx", {"x": [1, 3, 64, 64]}, nodes, ["y"], table=outputs_of(decoder))
-    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((96, 128, 3), np.uint8))
-    box = [24, 52 if decoder == "yolox" else 36, 32, 16]
+    save(tmp_path / "m.onnx", {"x": [1, 3, 96, 96]}, nodes, ["y"], table=outputs_of(decoder))
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((144, 192, 3), np.uint8))
+    box = [24, 52 if decoder == "yolox" else 28, 32, 16]
     arguments = f"model='m.onnx', runtime='{runtime}'"
     assert boxes(tmp_path, arguments, "a.png") == [["cat", 0.9, *box], ["dog", 0.8, *box]]
     assert boxes(tmp_path, arguments + ", classes='dog, traffic light'", "a.png") == [["dog", 0.8, *box]]

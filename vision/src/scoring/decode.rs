@@ -82,7 +82,7 @@ impl Decoder {
 
     pub fn guess(outputs: &[Output], size: Size) -> Option<Self> {
         let likely = match outputs[0].0[..] {
-            [1, boxes, width] if boxes == cells(size).count() && width < boxes => Self::YoloX,
+            [1, boxes, _] if boxes == cells(size).count() => Self::YoloX,
             [1, ..=LONGEST_FINAL_LIST, 6] => Self::YoloV10,
             [1, first, second] => {
                 if first < second {
