@@ -35,6 +35,10 @@ impl<'a> Inputs<'a> {
         let (plan, mut sources) = (&model.plan, Vec::new());
         for (name, path) in &options.input {
             let input = plan.find_input(name).map_err(|error| error.within("--input"))?;
+            // It is not shown, since it may hold a password.
+            if path.contains("://") {
+                bail!("--input {name}: this takes a file, and not a URL; a camera goes in the model's @source");
+            }
             sources.push(Planned {
                 input,
                 supply: Ok(Place::new(path, Path::new(""))),
@@ -105,6 +109,7 @@ impl<'a> Inputs<'a> {
             sample_rate: plan.inputs[input].sample_rate,
             spelling: Spelling { date_format: options.date_format.clone(), ..Spelling::default() },
             limits,
+            source_names: Default::default(),
         };
         let mut readings: Vec<Reading> = plan.needed_columns(observed).into_iter().enumerate().map(reading).collect();
         let batch_size = options.batch_size.map_or(DEFAULT_BATCH_SIZE, |size| size as usize);

@@ -82,7 +82,7 @@ impl Outputs {
             bail!("--format names `{name}`, but no --input, --output or --snapshot does");
         }
 
-        let chosen = |is_chosen: fn(&Named) -> bool| {
+        let chosen = |is_chosen: &dyn Fn(&Named) -> bool| {
             let named = plan.short_names().into_iter().zip(&plan.named).filter(|(_, named)| is_chosen(named));
             named.map(|(name, named)| (name.to_owned(), named.stream)).collect::<Vec<_>>()
         };
@@ -91,10 +91,19 @@ impl Outputs {
         let has_own_output = plan.outputs.iter().any(|(_, connection)| !is_aside(connection, registry));
         if changes.is_empty() && snapshots.is_empty() && (!has_own_output || options.scenario.is_some()) {
             let format = (options.scenario.is_some() || !std::io::stdout().is_terminal()).then_some("jsonl");
-            changes.push(Target { streams: chosen(|named| named.is_result), place: Place::Standard, format });
+            // Pictures that are saved or mailed would flood the output.
+            let is_pictures = |named: &Named| {
+                plan.has_sink(named.stream)
+                    && plan.schema(named.stream).types().any(|ty| *ty == millrace_core::Type::Blob)
+            };
+            changes.push(Target {
+                streams: chosen(&|named| named.is_result && !is_pictures(named)),
+                place: Place::Standard,
+                format,
+            });
         }
         changes.push(Target {
-            streams: chosen(|named| named.is_traced),
+            streams: chosen(&|named| named.is_traced),
             place: Place::StandardError,
             format: Some("jsonl"),
         });

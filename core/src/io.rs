@@ -1,7 +1,7 @@
 //! What formats and connectors implement.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
 
@@ -150,6 +150,8 @@ pub struct Reading {
     pub sample_rate: Option<f64>,
     pub spelling: Spelling,
     pub limits: Limits,
+    /// The names that the input's other sources have given themselves.
+    pub source_names: Arc<Mutex<Vec<String>>>,
 }
 
 /// What a writer is given.

@@ -32,8 +32,9 @@ fn value_of(Tensor { shape, data }: Tensor, port: &Port) -> Result<Value> {
         Some(Element::Byte) => Value::from_shape(shape, data.into_integers(|byte| byte.clamp(0, 255) as u8))
             .map_err(|error| error.to_string()),
         Some(Element::Int | Element::Long) => {
-            let narrowed = |long: i64| long.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-            Value::from_shape(shape, data.into_integers(narrowed)).map_err(|error| error.to_string())
+            let narrowed: Option<Vec<i32>> = data.into_integers(|long| long.try_into().ok()).into_iter().collect();
+            let too_wide = || format!("the built-in runtime holds `{}` in 32 bits, and this does not fit", port.name);
+            Value::from_shape(shape, narrowed.ok_or_else(too_wide)?).map_err(|error| error.to_string())
         }
         _ => Value::from_shape(shape, data.into_floats()).map_err(|error| error.to_string()),
     }

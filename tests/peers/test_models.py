@@ -102,7 +102,7 @@ def test_each_yolo_is_recognised_and_decoded(tmp_path: Path, decoder: str, runti
     save(tmp_path / "m.onnx", {"x": [1, 3, 96, 96]}, nodes, ["y"], table=outputs_of(decoder))
     cv2.imwrite(str(tmp_path / "a.png"), np.zeros((144, 192, 3), np.uint8))
     box = [24, 52 if decoder == "yolox" else 28, 32, 16]
-    arguments = f"model='m.onnx', runtime='{runtime}'"
+    arguments = f"model='m.onnx', runtime='{runtime}'" + (", labels='coco'" if decoder in ("yolov7", "yolov10") else "")
     assert boxes(tmp_path, arguments, "a.png") == [["cat", 0.9, *box], ["dog", 0.8, *box]]
     assert boxes(tmp_path, arguments + ", classes='dog, traffic light'", "a.png") == [["dog", 0.8, *box]]
 

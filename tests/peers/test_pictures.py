@@ -59,6 +59,11 @@ def test_a_jpeg_of_other_colours(tmp_path: Path, mode: str, keeps_rgb: bool) -> 
     assert_near(result(tmp_path, "image", "a.jpg"), scene(), 2)
 
 
+def test_a_webcam_may_pad_its_headers(tmp_path: Path) -> None:
+    (tmp_path / "a.jpg").write_bytes(cv2.imencode(".jpg", scene())[1].tobytes().replace(b"\xff\xda", b"    \xff\xda", 1))
+    assert_near(result(tmp_path, "image", "a.jpg"), cv2.imread(str(tmp_path / "a.jpg")), 1)
+
+
 def test_edits_agree_with_opencv(tmp_path: Path) -> None:
     picture = scene()
     cv2.imwrite(str(tmp_path / "a.png"), picture)

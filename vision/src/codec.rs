@@ -41,11 +41,12 @@ fn is_turned(orientation: Orientation) -> bool {
 }
 
 fn open_jpeg(bytes: &[u8], colours: ColorSpace) -> Result<JpegDecoder<ZCursor<&[u8]>>, Fault> {
-    // Only the strict mode notices a file that is cut short.
-    let options = DecoderOptions::default().set_strict_mode(true).jpeg_set_out_colorspace(colours);
-    let mut decoder =
-        JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_max_width(1 << 16).set_max_height(1 << 16));
+    let options =
+        DecoderOptions::default().jpeg_set_out_colorspace(colours).set_max_width(1 << 16).set_max_height(1 << 16);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
     decoder.decode_headers().map_err(damaged)?;
+    // Webcams pad their headers, but only the strict mode notices pixels that are cut short.
+    decoder.set_options(options.set_strict_mode(true));
     Ok(decoder)
 }
 

@@ -24,10 +24,7 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
         .iter()
         .chain(&OTHER_ARRAYS)
         .filter_map(|name| schema.position(name).filter(|&column| schema[column].ty.element().is_some()));
-    let Some(given) = arguments.exprs("arrays").iter().map(Expr::as_column).collect::<Option<Vec<_>>>() else {
-        bail!("`arrays` must name fields")
-    };
-    let columns: Vec<usize> = usual.chain(given).collect();
+    let columns: Vec<usize> = usual.chain(named_arrays(arguments)?).collect();
     if columns.is_empty() {
         bail!("the stream has no arrays such as `left`, `top`, `width` and `height`; name others with `arrays`");
     }
@@ -37,6 +34,14 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
         .zip(schema.len()..)
         .for_each(|(&array, item)| fields[array].1 = Expr::column(plan.schema(rows), item));
     plan.project(rows, fields)
+}
+
+/// The columns of the parameter `arrays`.
+pub fn named_arrays(arguments: &Arguments) -> Result<Vec<usize>> {
+    match arguments.exprs("arrays").iter().map(|expr| expr.ty.element().and(expr.as_column())).collect() {
+        Some(columns) => Ok(columns),
+        None => bail!("`arrays` must name fields that are arrays"),
+    }
 }
 
 /// Each box of four arrays of doubles. A null or missing item is NaN.

@@ -27,6 +27,8 @@ pub const CONNECTOR: Connector = Connector {
 };
 
 const LONGEST_PART: usize = 40;
+/// In bytes, of the 255 that a file's name can have.
+const LONGEST_STEM: usize = 200;
 
 struct Layout {
     folder: PathBuf,
@@ -57,10 +59,11 @@ impl Layout {
             other => text::to_string(&other, ty)
                 .chars()
                 .take(LONGEST_PART)
-                .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+                .map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' })
                 .collect(),
         };
-        self.name.iter().map(part).collect::<Vec<_>>().join("-")
+        let whole = self.name.iter().map(part).collect::<Vec<_>>().join("-");
+        whole[..whole.floor_char_boundary(LONGEST_STEM)].into()
     }
 }
 
@@ -68,8 +71,6 @@ struct Saver {
     layout: Layout,
     suffix: String,
     count: u64,
-    /// The last row's name, and how many rows running have had it.
-    last: (String, u64),
     /// The most files to keep, and those that this run has written.
     kept: Option<(usize, VecDeque<PathBuf>)>,
     feedback: Feedback,
@@ -81,25 +82,31 @@ fn sink(arguments: &Arguments, Writing { streams, dispatch, .. }: Writing, _: &R
     std::fs::create_dir_all(&layout.folder)
         .map_err(|error| Error::new(format_args!("cannot write {}: {error}", layout.folder.display())))?;
     let kept = arguments.whole("keep").filter(|&most| most > 0).map(|most| (most as usize, VecDeque::new()));
-    Ok(Box::new(Saver {
-        layout,
-        suffix,
-        count: 0,
-        last: Default::default(),
-        kept,
-        feedback: dispatch.feedback(&streams[0].0),
-    }))
+    Ok(Box::new(Saver { layout, suffix, count: 0, kept, feedback: dispatch.feedback(&streams[0].0) }))
 }
 
 impl Saver {
+    /// Where no file is yet.
     fn path(&mut self, batch: &Batch, row: usize) -> PathBuf {
         self.count += 1;
         let stem = Some(self.layout.stem(batch, row))
             .filter(|stem| !stem.is_empty())
             .unwrap_or_else(|| format!("{:06}", self.count));
-        self.last = if stem == self.last.0 { (stem, self.last.1 + 1) } else { (stem, 1) };
-        let repeat = if self.last.1 > 1 { format!(".{}", self.last.1) } else { String::new() };
-        self.layout.folder.join(format!("{}{repeat}.{}", self.last.0, self.suffix))
+        let numbered = |number: u64| {
+            let repeat = if number > 1 { format!(".{number}") } else { String::new() };
+            self.layout.folder.join(format!("{stem}{repeat}.{}", self.suffix))
+        };
+        // Bisection, since a name such as a label can come a million times.
+        let (mut taken, mut free) = (0, 1);
+        while numbered(free).exists() {
+            (taken, free) = (free, 2 * free);
+        }
+        while let middle = taken.midpoint(free)
+            && middle > taken
+        {
+            *if numbered(middle).exists() { &mut taken } else { &mut free } = middle;
+        }
+        numbered(free)
     }
 }
 
@@ -120,7 +127,6 @@ impl Sink for Saver {
                 .map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))?;
             self.feedback.note("pictures saved", 1);
             if let Some((most, paths)) = &mut self.kept {
-                paths.retain(|other| *other != path);
                 paths.push_back(path);
                 paths.drain(..paths.len().saturating_sub(*most)).for_each(|oldest| _ = std::fs::remove_file(oldest));
             }

@@ -31,8 +31,11 @@ fn plan(is_by_frame: bool, method: &str) -> (Plan, Stream) {
     (plan, output)
 }
 
-/// Each frame's camera, number, and boxes with their objects. Walkers cross paths, and each is hidden for a while.
-fn scene(rng: &mut Rng) -> Vec<(i64, i64, Vec<(i64, [f64; 5])>)> {
+/// Its camera, its number, and its boxes with their objects.
+type Frame = (i64, i64, Vec<(i64, [f64; 5])>);
+
+/// Walkers cross paths, and each is hidden for a while.
+fn scene(rng: &mut Rng) -> Vec<Frame> {
     let walker =
         |id: i64| (id, rng.i64(0..60), if id % 2 == 0 { 1.0 } else { -1.0 } * (4.0 + rng.f64()), rng.i64(15..40));
     let walkers: Vec<_> = (0..12).map(walker).collect();

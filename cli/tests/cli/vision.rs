@@ -77,6 +77,31 @@ fn tracks_and_visits_of_passing_objects_leave_nothing_behind() {
 }
 
 #[test]
+fn cameras_of_one_name_stay_apart_and_no_picture_is_replaced() {
+    let source = "@source(type='video', path='demo://traffic', max_frames=5)";
+    let sink = "@sink(type='images', path='o', name='camera') select camera, image from F;";
+    let model = format!("{source} {source} create schema F(camera string, image image); {sink}");
+    let desk = Desk::with(&[("m.epl", &model), ("one.epl", &format!("{source} {DRAWN} select frame from F;"))]);
+    assert_eq!([desk.run("run m.epl").ends(0, &[]).out, desk.run("run m.epl").ends(0, &[]).out], ["", ""]);
+    assert_eq!(std::fs::read_dir(desk.path("o")).unwrap().count(), 20);
+    assert!(desk.path("o/traffic.10.jpg").exists() && desk.path("o/traffic-2.10.jpg").exists());
+    desk.run("run one.epl").ends(2, &["needs the string field `camera`"]);
+    assert!(!desk.run("run m.epl --input F=rtsp://me:sesame@door/a").ends(2, &["@source"]).err.contains("sesame"));
+}
+
+#[test]
+fn a_slow_camera_keeps_its_tracks_and_their_arrays_until_it_breaks_off() {
+    let model = "create schema B(ts timestamp, left double[], top double[], width double[], height double[], score double[], zone string[]);
+        select track, zone from objects(track_objects(B, arrays=[zone]), arrays=[zone]);";
+    let frame = |ts| json!({"ts": ts, "left": [0, 99], "top": [0, 0], "width": [9, 9], "height": [9, 9], "score": [0.2, 1], "zone": ["a", "b"]});
+    let rows = [0, 2000, 4500, 60_000].map(|ts| frame(ts).to_string() + "\n").concat();
+    let found = Desk::with(&[("m.epl", model), ("b.jsonl", &rows)])
+        .run("run m.epl --input B=b.jsonl")
+        .ends(0, &["no confirmed track: 4"]);
+    assert_eq!([found.column("track"), found.column("zone")], ["1 1 1 2", r#""b" "b" "b" "b""#]);
+}
+
+#[test]
 fn a_bad_box_is_rejected_alone() {
     let rows = "frame,left,top,width,height,score\n1,0,0,9,9,1\n1,50,0,0,9,1\n2,NaN,0,9,9,1\n3,1,0,9,9,\n2,0,0,9,9,1\n,0,0,9,9,1\n";
     let desk = Desk::with(&[("m.epl", &example("tracking")), ("detections.csv", rows)]);

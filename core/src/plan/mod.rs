@@ -65,6 +65,11 @@ impl Plan {
         Stream(self.nodes.len() - 1)
     }
 
+    /// Whether the statement or window that makes `stream` has a sink.
+    pub fn has_sink(&self, stream: Stream) -> bool {
+        self.outputs.iter().any(|(sunk, _)| self.nodes[sunk.0].owner == self.nodes[stream.0].owner)
+    }
+
     /// A stream of inserts that can be read before all that [feeds](Self::feed) it is known.
     pub fn junction(&mut self, schema: Schema) -> Stream {
         self.push(Arc::new(Union), &[], Shape { schema, changes: Changes::InsertOnly })

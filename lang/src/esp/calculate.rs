@@ -1,7 +1,7 @@
 //! `<window-calculate>`: an algorithm of the registry, with its parameters and maps.
 
 use millrace_core::registry::{Algorithm, Arguments};
-use millrace_core::{Error, Expr, Plan, Result, Schema, Stream, bail};
+use millrace_core::{Error, Expr, Plan, Result, Schema, Stream, Type, bail};
 
 use super::flow::Flow;
 use super::schema::schema_of;
@@ -142,6 +142,9 @@ impl WindowBuilder<'_> {
                     registry.call("take", vec![output, (count as i64).into()]).map(|array| vec![array])
                 }
                 [(only, _)] if schema[only].ty.element().is_some() || output.ty.element().is_none() => Ok(vec![output]),
+                [(only, _)] if schema[only].ty == Type::Text && output.ty.element() == Some(&Type::Text) => {
+                    registry.call("joinList", vec![output, ",".into()]).map(|list| vec![list])
+                }
                 _ => first_items(&output, targets.len()),
             };
             targets.iter().zip(values.at(list.at)?).for_each(|(&(column, _), value)| exprs[column] = Some(value));

@@ -66,6 +66,13 @@ fn set_method(tracker: &Element, output: &Element, arguments: &mut Arguments) ->
     numbers.into_iter().try_for_each(|(name, number)| arguments.set(name, &number.to_string())).at(tracker.at)
 }
 
+/// The fields that have a number, from 0, where `name` has `%`.
+fn numbered(schema: &Schema, name: &str) -> Vec<usize> {
+    let column =
+        |number: usize| schema.position(&name.replace('%', &number.to_string())).filter(|_| name.contains('%'));
+    (0..).map_while(column).collect()
+}
+
 /// The boxes that come in, and which fields hold them.
 struct Boxes<'a> {
     schema: &'a Schema,
@@ -78,9 +85,11 @@ struct Boxes<'a> {
 impl Boxes<'_> {
     /// From an array, from text with separators, or from numbered fields such as `_Object%_x`.
     fn array(&mut self, name: &Text, element: Type) -> Result<Expr> {
-        let numbered = (0..).map_while(|number| self.schema.position(&name.value.replace('%', &number.to_string())));
-        let columns: Vec<usize> =
-            if name.value.contains('%') { numbered.collect() } else { vec![self.schema.index_of(&name.value)?] };
+        let columns: Vec<usize> = if name.value.contains('%') {
+            numbered(self.schema, &name.value)
+        } else {
+            vec![self.schema.index_of(&name.value)?]
+        };
         self.used.extend(&columns);
         let items: Vec<Expr> = columns.into_iter().map(|column| Expr::column(self.schema, column)).collect();
         let array = match &items[..] {
@@ -201,10 +210,15 @@ impl WindowBuilder<'_> {
         set_method(tracker, output, &mut arguments)?;
         let used = self.give_boxes(input, output, &schema, &mut arguments)?;
         let is_centred = arguments.text("box") == Some("centre");
+        let numbered_boxes =
+            input.attribute("x").or(input.attribute("x-min")).map_or(0, |x| numbered(&schema, &x.value).len());
 
         let mut build = || {
             arguments.give("time", vec![Expr::null()])?;
             let frames = super::only_inserts(self.plan, flow.stream).and_then(|frames| hidden(self.plan, frames))?;
+            if let Ok(camera) = self.plan.field(frames, &format!("{INPUT}camera")) {
+                arguments.give("by", vec![camera])?;
+            }
             let mut stream = algorithm.apply(self.plan, frames, &arguments, registry)?;
             let kept: Vec<usize> =
                 (0..schema.len()).filter(|column| flow.key.contains(column) || !used.contains(column)).collect();
@@ -218,9 +232,9 @@ impl WindowBuilder<'_> {
                 flow.key.iter().filter_map(|column| kept.iter().position(|other| other == column)).collect();
             let (arrays, width) = (track_fields(self.plan, stream, output, is_centred, registry)?, fields.len());
             if mode == Mode::Wide {
-                let wide = if most > 0 { most } else { (used.len() / 4).max(1) as i64 };
-                if wide > MOST_WIDE_TRACKS {
-                    bail!("a wide output has at most {MOST_WIDE_TRACKS} tracks");
+                let wide = if most > 0 { most } else { numbered_boxes as i64 };
+                if !(1..=MOST_WIDE_TRACKS).contains(&wide) {
+                    bail!("a wide output needs `tracks`, from 1 to {MOST_WIDE_TRACKS}");
                 }
                 for (number, (suffix, array)) in
                     (0..wide).flat_map(|number| arrays.iter().map(move |array| (number, array)))

@@ -103,12 +103,14 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Regis
             arguments.text("decoder").map_or_else(|| format!("any of {}", decode::NAMES.join(", ")), String::from);
         bail!("the model's outputs, {}, are not those of {known}; `onnx` gives them as they are", shapes(&outputs))
     };
+    // Masks and keypoints take channels too. Their models have a second output, or name their own classes.
+    let may_be_fewer = outputs.len() > 1 || arguments.text("labels").is_none();
     match class_count {
-        _ if class_count > 0 && labels.0.len() > class_count => {
+        1.. if labels.0.len() > class_count || labels.0.len() < class_count && !may_be_fewer => {
             bail!("there are {} labels, but the model has {class_count} classes", labels.0.len())
         }
         _ if !labels.0.is_empty() => {}
-        0 | 80 => labels = Labels::coco(),
+        80 => labels = Labels::coco(),
         _ if decoder == Decoder::CenterFace => labels = Labels::listed("face"),
         _ => {}
     }
@@ -117,13 +119,16 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, registry: &Regis
             .0
             .iter()
             .position(|label| label == name)
-            .or(name.parse().ok())
+            .or(name.parse().ok().filter(|&class| class_count == 0 || class < class_count))
             .ok_or_else(|| Error::unknown("class", name, &labels.0))
     };
     let wanted = arguments
         .text("classes")
         .map(|list| Labels::listed(list).0.iter().map(class_of).collect::<Result<_>>())
         .transpose()?;
+    if let Some(name) = ["min_score", "max_overlap"].into_iter().find(|name| arguments.number(name) > Some(1.0)) {
+        bail!("`{name}` must be from 0 to 1");
+    }
     let (min_score, max_overlap) = decoder.thresholds();
     let detector = Detector {
         preparation: Preparation::new(layout.clone(), decoder.style(), arguments)?,

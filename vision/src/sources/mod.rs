@@ -146,9 +146,11 @@ impl Settings {
 
     /// Of a URL only the host, since the rest may be secret.
     fn shown(&self) -> &str {
-        match self.location.split_once("://").filter(|_| self.is_url) {
-            Some((_, rest)) => rest.rsplit('@').next().unwrap_or(rest).split(['/', '?']).next().unwrap_or_default(),
-            None => &self.location,
+        let Some((_, rest)) = self.location.split_once("://").filter(|_| self.is_url) else { return &self.location };
+        match rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len())) {
+            // What looks like the host may be a piece of a password.
+            (_, path) if path.contains('@') => "camera",
+            (authority, _) => authority.rsplit('@').next().unwrap_or_default(),
         }
     }
 }
@@ -271,6 +273,20 @@ impl Source for FrameSource {
     }
 }
 
+/// Each source of a stream needs a name of its own, or they would share a tracker.
+fn camera_name(settings: &Settings, roles: &[Role], reading: &Reading) -> Result<String> {
+    let mut taken = reading.source_names.lock().expect("no source panics");
+    if !taken.is_empty() && !roles.contains(&Role::Camera) && !reading.takes_opcodes {
+        bail!("a stream with several sources of frames needs the string field `camera`");
+    }
+    let stem = Path::new(&settings.location).file_stem().unwrap_or_default().to_string_lossy();
+    let usual = if settings.is_url { settings.shown() } else { &stem };
+    let numbered = (1..).map(|number| if number == 1 { usual.into() } else { format!("{usual}-{number}") });
+    let name =
+        settings.name.iter().cloned().chain(numbered).find(|name| settings.name.is_some() || !taken.contains(name));
+    Ok(taken.push_mut(name.expect("numbers do not run out")).clone())
+}
+
 fn open_place(place: &Place, reading: &Reading, is_folder: bool) -> Result<Opened> {
     let Place::File(path) = place else { bail!("frames cannot come from standard input") };
     open(Settings { is_folder, ..Settings::of_path(path) }, reading)
@@ -279,7 +295,8 @@ fn open_place(place: &Place, reading: &Reading, is_folder: bool) -> Result<Opene
 fn open(settings: Settings, reading: &Reading) -> Result<Opened> {
     let (path, origin) = (Path::new(&settings.location), Origin { name: settings.shown().into(), unit: "frame" });
     let roles = roles(reading).map_err(|error| error.within(&origin.name))?;
-    if !settings.is_url && !settings.is_live {
+    let camera = camera_name(&settings, &roles, reading)?;
+    if !settings.is_url && !(settings.is_live && path.starts_with("/dev")) {
         std::fs::metadata(path).map_err(|error| Error::new(format_args!("cannot read {}: {error}", path.display())))?;
     }
     let frames: Box<dyn Frames> = match settings {
@@ -290,13 +307,6 @@ fn open(settings: Settings, reading: &Reading) -> Result<Opened> {
         Settings { is_live: true, .. } => Box::new(camera::Camera::new(Decoding::start(&settings)?, settings.clone())),
         _ => Box::new(VideoFile::new(settings.clone())?),
     };
-    let stem = || {
-        if settings.is_url {
-            settings.shown().into()
-        } else {
-            path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
-        }
-    };
-    let (camera, rate) = (settings.name.clone().unwrap_or_else(stem), settings.rate);
+    let rate = settings.rate;
     Ok(Opened { source: Box::new(FrameSource { frames, settings, roles, camera, number: 0 }), origin, rate })
 }

@@ -73,7 +73,7 @@ impl ByBox {
         let own = (0..self.width).map(|column| self.store.read(column, &output.stored));
         let columns = own.chain(output.added.into_iter().map(ColumnBuilder::finish)).collect();
         self.store.release(&output.released);
-        context.note("boxes that belong to no confirmed track", (output.released.len() - output.stored.len()) as u64);
+        context.note(super::UNCONFIRMED, (output.released.len() - output.stored.len()) as u64);
         context.emit(Batch::new(columns, Vec::new(), steps.take(&output.causes)))
     }
 }

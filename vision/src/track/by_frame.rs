@@ -15,16 +15,18 @@ pub struct ByFrame {
     /// Each with the moment of its last frame.
     cameras: Vec<(Option<i64>, Tracker)>,
     work: Workspace,
+    /// The boxes of this batch that were left out: those with no size, and those of no track.
+    unsound: u64,
+    unconfirmed: u64,
 }
 
 impl ByFrame {
     pub(super) fn new(spec: Tracking, schema: &Schema) -> Self {
         let (slots, cameras, work) = Default::default();
-        Self { key: Key::new(schema, &[&spec.key]), spec, slots, cameras, work }
+        Self { key: Key::new(schema, &[&spec.key]), spec, slots, cameras, work, unsound: 0, unconfirmed: 0 }
     }
 
-    /// Counts the boxes that are of no use in `unsound`, and goes on without them.
-    fn track(&mut self, batch: &Batch, row: usize, slot: u32, unsound: &mut u64) -> Result<Vec<Value<'static>>, Fault> {
+    fn track(&mut self, batch: &Batch, row: usize, slot: u32) -> Result<Vec<Value<'static>>, Fault> {
         let (spec, (last, tracker)) = (&self.spec, &mut self.cameras[slot as usize]);
         let (moment, numbers) =
             (spec.moment(batch, row, *last)?, spec.numbers.map(|column| batch.columns[column].value(row)));
@@ -35,9 +37,10 @@ impl ByFrame {
         let detection =
             |(place, &numbers)| Some((place, spec.detection(numbers, scores.next().unwrap_or_default()).ok()?));
         let (places, found): (Vec<usize>, Vec<_>) = boxes.iter().enumerate().filter_map(detection).unzip();
-        *unsound += (boxes.len() - found.len()) as u64;
+        self.unsound += (boxes.len() - found.len()) as u64;
         spec.pass(tracker, last.replace(moment), moment);
         tracker.step(moment as f64 / spec.rate, &found, &spec.settings, &mut self.work);
+        self.unconfirmed += (found.len() - tracker.visible().count()) as u64;
 
         let (visible, arrays) = (tracker.visible(), spec.arrays.as_deref().unwrap_or_default());
         let own = spec.added.len() - arrays.len() - 1;
@@ -59,10 +62,11 @@ impl ByFrame {
 
 impl Operator for ByFrame {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
-        let (slots, added, mut unsound) = (self.slots.slots(&self.key.of(&batch)), self.spec.added.clone(), 0);
+        let (slots, added) = (self.slots.slots(&self.key.of(&batch)), self.spec.added.clone());
         grow(&mut self.cameras, self.slots.slot_count(), Default::default());
-        context.emit_extended(batch, &added, |batch, row| self.track(batch, row, slots[row], &mut unsound))?;
-        context.note("boxes with no size, which were not tracked", unsound);
+        context.emit_extended(batch, &added, |batch, row| self.track(batch, row, slots[row]))?;
+        context.note("boxes with no size, which were not tracked", std::mem::take(&mut self.unsound));
+        context.note(super::UNCONFIRMED, std::mem::take(&mut self.unconfirmed));
         Ok(())
     }
 

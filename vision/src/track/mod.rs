@@ -20,6 +20,7 @@ use crate::objects::{self, BOX};
 /// Matching takes time in proportion to the square of this.
 const MOST_BOXES: usize = 2000;
 const DEFAULT_FPS: f64 = 25.0;
+const UNCONFIRMED: &str = "boxes that belong to no confirmed track";
 
 macro_rules! parameters {
     ($($($name:literal)+: $kind:expr),* $(,)?) => { &[$($(Parameter::optional($name, $kind),)+)*] };
@@ -28,7 +29,7 @@ macro_rules! parameters {
 pub const ALGORITHM: Algorithm = Algorithm {
     name: "track_objects",
     parameters: parameters![
-        "by": Kind::Expressions,
+        "by" "arrays": Kind::Expressions,
         "time" "frame" "left" "top" "width" "height" "score" "label": Kind::Expression,
         "box": Kind::Choice(&["corner", "centre", "corners"]),
         "method": Kind::Choice(&["bytetrack", "iou"]),
@@ -129,9 +130,11 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
         None => bail!("`{name}` is required, unless the stream has a field of that name"),
     };
     let mut exprs = BOX.iter().chain(&["score"]).map(number).collect::<Result<Vec<_>>>()?;
-    let arrays: Vec<(&str, Expr)> = ["score", "class", "label"]
+    let named = objects::named_arrays(arguments)?.into_iter().map(|column| plan.schema(input)[column].name.clone());
+    let arrays: Vec<(String, Expr)> = ["score", "class", "label"]
         .into_iter()
-        .filter_map(|name| Some((name, given(name)?)))
+        .filter_map(|name| Some((name.into(), given(name)?)))
+        .chain(named.zip(arguments.exprs("arrays").iter().cloned()))
         .filter(|(_, expr)| is_by_frame && expr.ty.element().is_some())
         .collect();
     let time = if arguments.expr("frame").is_some() { None } else { plan.own_time(input, arguments.expr("time"))? };
@@ -161,7 +164,7 @@ fn build(plan: &mut Plan, input: Stream, arguments: &Arguments, _: &Registry) ->
     let own = fields(&settings)
         .into_iter()
         .map(|(name, ty)| Field::new(name, if is_by_frame { Type::array_of(ty) } else { ty }));
-    let others = arrays.iter().map(|(name, expr)| Field::new(*name, expr.ty.clone()));
+    let others = arrays.iter().map(|(name, expr)| Field::new(name, expr.ty.clone()));
     let tracking = Tracking {
         settings,
         clock: clock.unwrap_or(Clock::Rows),

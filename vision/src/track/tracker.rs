@@ -18,6 +18,8 @@ const SIGHTING: f64 = 0.2;
 const CONFIRMATION: f64 = 4.0 * SIGHTING - 1e-9;
 /// A first sighting with this score confirms a track alone.
 const CERTAIN: f64 = 0.99;
+/// A wait for a frame that is this many times the last one is a break.
+const UNSTEADY: f64 = 3.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Method {
@@ -59,7 +61,9 @@ pub struct Track {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tracker {
     tracks: Vec<Track>,
-    now: f64,
+    /// The time of the last frame, and the seconds before it since the one before.
+    now: Option<f64>,
+    interval: Option<f64>,
 }
 
 /// What the trackers of one operator share. Only `last_id` is state.
@@ -127,7 +131,11 @@ impl Tracker {
             .filter(|(index, track)| !columns.is_empty() && matches[*index].is_none() && picks.0(track))
         {
             let growth = if track.hits == 1 { FIRST_PADDING_A_SECOND } else { PADDING_A_SECOND };
-            let padding = if is_padded { (PADDING + growth * (self.now - track.seen)).min(1.0) } else { 0.0 };
+            let padding = if is_padded {
+                (PADDING + growth * (self.now.unwrap_or(track.seen) - track.seen)).min(1.0)
+            } else {
+                0.0
+            };
             rows.push((index, track.filter.area().padded(padding), padding));
         }
         let gain =
@@ -142,9 +150,14 @@ impl Tracker {
 
     /// Takes a frame at `now`, in seconds, which is no earlier than the last.
     pub fn step(&mut self, now: f64, found: &[Detection], settings: &Settings, work: &mut Workspace) {
-        let elapsed = now - std::mem::replace(&mut self.now, now);
-        self.tracks
-            .retain(|track| now - track.seen <= settings.max_age + 1e-6 && (track.id > 0 || track.detection.is_some()));
+        let interval = self.now.replace(now).map(|before| now - before);
+        let elapsed = interval.unwrap_or(0.0);
+        // A camera whose frames are further apart than `max_age` has not lost what its last frame showed.
+        let is_steady = std::mem::replace(&mut self.interval, interval).is_none_or(|usual| elapsed <= UNSTEADY * usual);
+        self.tracks.retain(|track| match now - track.seen <= settings.max_age + 1e-6 {
+            true => track.id > 0 || track.detection.is_some(),
+            false => is_steady && track.detection.is_some(),
+        });
         for track in &mut self.tracks {
             if track.detection.is_none() {
                 track.filter.keep_size();
