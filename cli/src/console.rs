@@ -12,6 +12,8 @@ use millrace::core::runtime::{Reject, Rounds};
 use millrace::{Observer, Report};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::service::Service;
+
 const SHOWN_REJECTS: u64 = 10;
 /// A run that is shorter needs no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(700);
@@ -29,6 +31,7 @@ pub struct Console {
     next_draw: Option<Instant>,
     bar: Option<ProgressBar>,
     rejects: u64,
+    service: Service,
 }
 
 impl Console {
@@ -44,6 +47,7 @@ impl Console {
             next_draw: shows_progress.then(|| Instant::now() + QUIET_TIME),
             bar: None,
             rejects: 0,
+            service: Service::ready(),
         })
     }
 
@@ -85,6 +89,7 @@ impl Observer for Console {
     }
 
     fn goes_on(&mut self, report: &Report, input: &dyn Rounds) -> bool {
+        self.service.is_alive();
         if self.next_draw.is_some_and(|due| Instant::now() >= due) {
             self.next_draw = Some(Instant::now() + REFRESH);
             self.draw(report.events_in, input.progress());

@@ -13,7 +13,7 @@ use millrace_core::{Error, Limits, Plan, Result, Stream, bail};
 use crate::mapping::Mapping;
 use crate::{Model, RunOptions};
 
-const DEFAULT_LATENESS: i64 = 60 * SECOND;
+pub const DEFAULT_LATENESS: i64 = 60 * SECOND;
 
 /// A source that is yet to be opened.
 struct Planned<'a> {

@@ -21,6 +21,7 @@ mod options;
 mod outputs;
 mod report;
 pub mod testing;
+pub mod timing;
 
 pub use job::{Job, Observer};
 pub use millrace_connect as connect;

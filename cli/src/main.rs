@@ -1,10 +1,15 @@
+mod bench;
+mod command;
 mod console;
+mod examples;
+mod service;
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::Parser;
+use command::{Cli, Command};
 use console::{Console, say};
 use millrace::core::io::Place;
 use millrace::core::{Error, Result, bail};
@@ -12,54 +17,6 @@ use millrace::{Job, Model, ModelOptions, RunOptions, testing};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Runs continuous queries, written in EPL or in SAS ESP's XML, over streams of events.
-#[derive(Parser)]
-#[command(
-    version,
-    after_help = "Exit status: 0 done; 1 failed while running; 2 bad command or model; 3 done, but some records were rejected."
-)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Run a model until its inputs end
-    Run {
-        /// A .epl or .xml file
-        model: PathBuf,
-        #[command(flatten)]
-        loading: ModelOptions,
-        #[command(flatten)]
-        options: Box<RunOptions>,
-    },
-    /// Report a model's errors, and state that has no bound
-    Check {
-        /// A .epl or .xml file
-        model: PathBuf,
-        #[command(flatten)]
-        loading: ModelOptions,
-    },
-    /// Print a model's plan
-    Explain {
-        /// A .epl or .xml file
-        model: PathBuf,
-        /// As a graph, in Graphviz's language
-        #[arg(long)]
-        graph: bool,
-        #[command(flatten)]
-        loading: ModelOptions,
-    },
-    /// Run the cases in and under folders, and compare their rows with the expected ones
-    Test {
-        #[arg(required = true, value_name = "DIR")]
-        folders: Vec<PathBuf>,
-        #[command(flatten)]
-        loading: ModelOptions,
-    },
-}
 
 #[derive(Clone, Copy)]
 enum Status {
@@ -127,36 +84,38 @@ fn test(folders: &[PathBuf], loading: &ModelOptions) -> Result<Status> {
     Ok(if failed > 0 { Status::Failed } else { Status::Done })
 }
 
+/// Runs `work` on threads whose stacks hold the deepest model. With 0 there is one for each core.
+fn on_pool(threads: usize, loading: &ModelOptions, work: impl FnOnce() -> Result<Status> + Send) -> Result<Status> {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(loading.limits()?.stack_bytes());
+    builder.build().map_err(Error::new)?.install(work)
+}
+
 fn execute(command: &Command) -> Result<Status> {
-    let (Command::Run { loading, .. }
-    | Command::Check { loading, .. }
-    | Command::Explain { loading, .. }
-    | Command::Test { loading, .. }) = command;
-    let threads = if let Command::Run { options, .. } = command {
-        options.threads.map_or(0, |threads| threads.get().min(256))
-    } else {
-        0
-    };
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .stack_size(loading.limits()?.stack_bytes())
-        .build()
-        .map_err(Error::new)?;
-    pool.install(|| match command {
-        Command::Run { model, options, .. } => run(&load_and_warn(model, loading)?, options),
-        Command::Check { model, .. } => {
-            load_and_warn(model, loading).and_then(|_| print(&format!("{}: ok\n", model.display())))
+    match command {
+        Command::Run { model, loading, options } => {
+            let threads = options.threads.map_or(0, |threads| threads.get().min(256));
+            on_pool(threads, loading, || run(&load_and_warn(model, loading)?, options))
         }
-        Command::Explain { model, graph, .. } => {
+        Command::Check { model, loading } => on_pool(0, loading, || {
+            load_and_warn(model, loading).and_then(|_| print(&format!("{}: ok\n", model.display())))
+        }),
+        Command::Explain { model, graph, loading } => on_pool(0, loading, || {
             let Model { plan, tokens, .. } = Model::load(model, loading)?;
             print(&if *graph {
                 plan.explain_as_graph(|text| tokens.redact(text))
             } else {
                 plan.explain_with(|text| tokens.redact(text))
             })
+        }),
+        Command::Test { folders, loading } => on_pool(0, loading, || test(folders, loading)),
+        Command::Examples { name: None, .. } => print(&examples::list()),
+        Command::Examples { name: Some(name), folder } => {
+            let folder = folder.as_deref().unwrap_or(name.as_ref());
+            examples::write(name, folder)?;
+            print(&format!("wrote {0}; read its README.md, or try: millrace run {0}\n", folder.display()))
         }
-        Command::Test { folders, .. } => test(folders, loading),
-    })
+        Command::Bench(options) => on_pool(1, &ModelOptions::default(), || bench::run(options).map(|()| Status::Done)),
+    }
 }
 
 fn main() -> ExitCode {

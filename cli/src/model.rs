@@ -17,13 +17,14 @@ pub struct Model {
 }
 
 impl Model {
-    /// Reads a `.epl` or `.xml` file. The deepest model allowed needs a stack of [`Limits::stack_bytes`].
+    /// Reads a `.epl` or `.xml` file, or a folder's `model.epl` or `model.xml`. The deepest model allowed needs a stack of [`Limits::stack_bytes`].
     pub fn load(path: &Path, options: &ModelOptions) -> Result<Self> {
         Self::load_with(path, options, crate::registry())
     }
 
     /// The same, with a registry that plug-ins have added to.
     pub fn load_with(path: &Path, options: &ModelOptions, registry: Registry) -> Result<Self> {
+        let path = &model_file(path)?;
         let (language, limits) = (Language::of(path)?, options.limits()?);
         let text = read_text(path, limits.model)?;
         // Alerts that are not sent go to the output folder, whether or not the model names it.
@@ -55,6 +56,15 @@ impl Model {
 
     pub fn environment(&self) -> Environment<'_> {
         Environment { registry: &self.registry, tokens: &self.tokens, limits: self.limits }
+    }
+}
+
+fn model_file(path: &Path) -> Result<PathBuf> {
+    let mut inside = ["model.epl", "model.xml"].map(|name| path.join(name)).into_iter().filter(|file| file.exists());
+    match (inside.next(), inside.next()) {
+        (Some(only), None) => Ok(only),
+        _ if path.is_dir() => bail!("{} is a folder, so it must have either model.epl or model.xml", path.display()),
+        _ => Ok(path.into()),
     }
 }
 

@@ -41,3 +41,11 @@ impl<T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T>> Number for T
 fn vectorised<R>(kernel: impl FnOnce() -> R) -> R {
     fearless_simd::dispatch!(fearless_simd::Level::new(), _simd => kernel())
 }
+
+/// The instruction set that the kernels use on this CPU, such as `AVX2` or `NEON`.
+pub fn simd_in_use() -> String {
+    match format!("{:?}", fearless_simd::Level::new()).split('(').next().unwrap_or_default() {
+        "Fallback" => "none".into(),
+        level => level.to_uppercase().replace('_', "."),
+    }
+}

@@ -7,6 +7,7 @@ mod esp;
 mod files;
 mod functional;
 mod geofences;
+mod installed;
 mod notifications;
 mod patterns;
 mod signals;
