@@ -22,7 +22,7 @@ need() {
 # Sets what differs between the targets.
 # shellcheck disable=SC2034
 choose() {
-    name=$1 features='' cpu='' build_dir=$build_root
+    name=$1 features='' cpu='' builds_std='' build_dir=$build_root
     case $name in
     pi) triple=aarch64-unknown-linux-gnu arch=arm64 ;;
     jetson) triple=aarch64-unknown-linux-gnu arch=arm64 features=full ;;
@@ -31,22 +31,24 @@ choose() {
     x86-v3) triple=x86_64-unknown-linux-gnu arch=amd64 cpu=x86-64-v3 build_dir=$build_root/x86-v3 ;;
     *) fail "unknown target '$name'; the targets are: $NAMES" ;;
     esac
+
+    need cargo 'the instructions at https://rustup.rs'
+    local sysroot
+    sysroot=$(rustc --print sysroot)
+    if [ ! -d "$sysroot/lib/rustlib/$triple" ] && ! rustup target add "$triple" 2>/dev/null; then
+        [ -d "$sysroot/lib/rustlib/src/rust" ] || rustup component add rust-src 2>/dev/null ||
+            fail "Rust's library for $triple is missing; install it with: rustup target add $triple"
+        # In a shared folder, RUSTC_BOOTSTRAP would make the other targets build their macros again.
+        builds_std=yes build_dir=$build_dir/own-std
+    fi
     binary=$build_dir/$triple/release/millrace
 }
 
 # cross SUBCOMMAND ARGUMENT...: cargo for the chosen target. zig compiles the C, and links against the old glibc.
 cross() {
-    need cargo 'the instructions at https://rustup.rs'
-    need cargo-zigbuild 'pipx install cargo-zigbuild'
-    local subcommand=$1 sysroot options=() environment=()
-    shift
-    sysroot=$(rustc --print sysroot)
-    if [ ! -d "$sysroot/lib/rustlib/$triple" ] && ! rustup target add "$triple" 2>/dev/null; then
-        [ -d "$sysroot/lib/rustlib/src/rust" ] || rustup component add rust-src 2>/dev/null ||
-            fail "Rust's library for $triple is missing; install it with: rustup target add $triple"
-        options=(-Zbuild-std) environment=(RUSTC_BOOTSTRAP=1)
-    fi
+    need cargo-zigbuild 'pip install cargo-zigbuild'
     # Flags that suit this machine, such as target-cpu=native, must not reach a package.
-    env --unset=CARGO_ENCODED_RUSTFLAGS RUSTFLAGS="${cpu:+-Ctarget-cpu=$cpu}" CARGO_TARGET_DIR="$build_dir" "${environment[@]}" \
-        cargo-zigbuild "$subcommand" --locked --target "$triple.$GLIBC" "${options[@]}" "$@"
+    env --unset=CARGO_ENCODED_RUSTFLAGS RUSTFLAGS="${cpu:+-Ctarget-cpu=$cpu}" CARGO_TARGET_DIR="$build_dir" \
+        ${builds_std:+RUSTC_BOOTSTRAP=1} \
+        cargo-zigbuild "$1" --locked --target "$triple.$GLIBC" ${builds_std:+-Zbuild-std} "${@:2}"
 }

@@ -27,7 +27,7 @@ impl Labels {
     pub fn new(arguments: &Arguments, signature: &Signature) -> Result<Self> {
         match arguments.text("labels") {
             Some("coco") => Ok(Self::coco()),
-            Some(file) if file.ends_with(".txt") || file.ends_with(".names") => {
+            Some(file) if [".txt", ".names"].iter().any(|suffix| file.to_lowercase().ends_with(suffix)) => {
                 let path = super::located(arguments, file);
                 let text = std::fs::read_to_string(&path)
                     .map_err(|error| Error::new(format_args!("cannot read {}: {error}", path.display())))?;
