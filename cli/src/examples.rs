@@ -30,8 +30,12 @@ pub fn write(name: &str, folder: &Path) -> Result<()> {
         bail!("{} exists; name another folder", path.display());
     }
     for (path, bytes) in own {
+        // Its commands are for the repository's root.
+        let readme = path
+            .ends_with("README.md")
+            .then(|| String::from_utf8_lossy(bytes).replace(&format!("examples/{name}"), &folder.to_string_lossy()));
         std::fs::create_dir_all(path.parent().unwrap_or(folder))
-            .and_then(|()| std::fs::write(&path, bytes))
+            .and_then(|()| std::fs::write(&path, readme.as_ref().map_or(*bytes, |text| text.as_bytes())))
             .map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))?;
     }
     Ok(())

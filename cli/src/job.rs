@@ -50,7 +50,13 @@ fn default_memory() -> usize {
     let Ok(mut system) = sysinfo::System::new() else { return usize::MAX };
     system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
     let total = Some(system.total_memory()).filter(|&total| total > 0);
-    let allowed = total.map(|total| system.cgroup_limits().map_or(total, |limits| limits.total_memory.min(total)));
+    // The system's own limits are those of the root group, and not of a service's.
+    let limits = sysinfo::get_current_pid().ok().and_then(|pid| {
+        let (own, nothing) = (sysinfo::ProcessesToUpdate::Some(&[pid]), sysinfo::ProcessRefreshKind::nothing());
+        system.refresh_processes_specifics(own, false, nothing);
+        system.process(pid)?.cgroup_limits()
+    });
+    let allowed = total.map(|total| limits.map_or(total, |limits| limits.total_memory.min(total)));
     allowed.map_or(usize::MAX, |bytes| usize::try_from(bytes / 2).unwrap_or(usize::MAX / 2))
 }
 

@@ -24,7 +24,11 @@ pub fn origin(place: &Place, unit: &'static str) -> Origin {
 pub fn open_file(place: &Place) -> Result<Option<(File, Option<u64>)>> {
     let Place::File(path) = place else { return Ok(None) };
     let open = || {
-        let file = File::open(path)?;
+        let mut options = File::options();
+        // A serial port would else become a service's terminal, and kill it when it is unplugged.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NOCTTY);
+        let file = options.read(true).open(path)?;
         let metadata = file.metadata()?;
         if metadata.is_dir() {
             Err(ErrorKind::IsADirectory.into())

@@ -13,6 +13,7 @@ fn every_example_can_be_written_out_and_passes_there() {
         desk.run(&format!("examples {name}")).ends(0, &[]);
         desk.run(&format!("check {name}")).ends(0, &[]);
     }
+    assert!(desk.read("fire/README.md").contains("millrace run fire/model.epl"));
     desk.run("test trades geofence").ends(0, &[]);
 }
 
