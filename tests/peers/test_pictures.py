@@ -60,7 +60,9 @@ def test_a_jpeg_of_other_colours(tmp_path: Path, mode: str, keeps_rgb: bool) -> 
 
 
 def test_a_webcam_may_pad_its_headers(tmp_path: Path) -> None:
-    (tmp_path / "a.jpg").write_bytes(cv2.imencode(".jpg", scene())[1].tobytes().replace(b"\xff\xda", b"    \xff\xda", 1))
+    (tmp_path / "a.jpg").write_bytes(
+        cv2.imencode(".jpg", scene())[1].tobytes().replace(b"\xff\xda", b"    \xff\xda", 1)
+    )
     assert_near(result(tmp_path, "image", "a.jpg"), cv2.imread(str(tmp_path / "a.jpg")), 1)
 
 
