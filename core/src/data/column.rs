@@ -59,13 +59,13 @@ impl Column {
         Self::of_buffers(values.into_iter().map(item).collect())
     }
 
-    fn of_buffers(items: Vec<Option<Buffer>>) -> Self {
+    pub(crate) fn of_buffers(items: Vec<Option<Buffer>>) -> Self {
         let valid = Bits::from_fn(items.len(), |row| items[row].is_some());
         Self::Shared { items: items.into_iter().map(Option::unwrap_or_default).collect(), valid: None }
             .with_validity(Some(valid))
     }
 
-    fn buffer(&self, row: usize) -> Option<Buffer> {
+    pub(crate) fn buffer(&self, row: usize) -> Option<Buffer> {
         match self {
             Self::Shared { items, .. } if row < items.len() && !self.value(row).is_null() => Some(items[row].clone()),
             Self::Strings { .. } if let Value::Bytes(bytes) = self.value(row) => Some(Buffer::from(&*bytes)),

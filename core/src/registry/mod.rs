@@ -131,11 +131,11 @@ impl Registry {
     pub fn format(&self, named: Option<&str>, place: &Place) -> Result<&Format> {
         let path: &Path = match (named, place) {
             (Some(name), _) => return find(&self.formats, "format", &name.to_lowercase()),
-            (None, Place::File(path)) if path.is_dir() => return find(&self.formats, "format", "images"),
             (None, Place::File(path)) => path,
             (None, _) => return find(&self.formats, "format", "jsonl"),
         };
-        let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let suffix = if path.is_dir() { Format::FOLDER.as_ref() } else { path.extension().unwrap_or_default() };
+let suffix = suffix.to_string_lossy().to_lowercase();
         self.formats.values().find(|format| format.suffixes.contains(&&*suffix)).ok_or_else(|| {
             let names = self.formats.keys().copied().collect::<Vec<_>>().join(", ");
             Error::new(format!(

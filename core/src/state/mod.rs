@@ -3,6 +3,7 @@
 mod chains;
 mod keys;
 mod rows;
+mod strings;
 mod timers;
 
 pub use chains::Chains;

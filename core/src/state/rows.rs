@@ -3,15 +3,8 @@ use std::collections::VecDeque;
 use millrace_kernels::{Bits, NONE, compact};
 use serde::{Deserialize, Serialize};
 
-use super::grow;
-use crate::data::ColumnBuilder;
+use super::{grow, strings::Strings};
 use crate::{Column, Schema, Value};
-
-/// A short string, with its length or one of these marks in the last byte.
-type Cell = [u8; 16];
-const LONG: u8 = 254;
-const NULL: u8 = 255;
-const NULL_CELL: Cell = [NULL; 16];
 
 #[derive(Serialize, Deserialize)]
 enum Cells {
@@ -21,14 +14,10 @@ enum Cells {
         values: Vec<i64>,
         nulls: Vec<bool>,
     },
-    /// `long` is empty until there is one.
-    Strings {
-        cells: Vec<Cell>,
-        long: Vec<Box<[u8]>>,
-    },
+    Strings(Strings),
 }
 
-/// Rows by number, column by column. Strings are copied, so state never pins an input buffer.
+/// Rows by number, column by column. Strings are copied, so state never pins an input buffer; frames are shared.
 #[derive(Serialize, Deserialize)]
 pub struct RowStore {
     columns: Vec<Cells>,
@@ -43,7 +32,7 @@ impl RowStore {
         let cells = |(ty, &kept): (&crate::Type, &bool)| match kept {
             false => Cells::Unread,
             true if ty.is_word() => Cells::Words { values: Vec::new(), nulls: Vec::new() },
-            true => Cells::Strings { cells: Vec::new(), long: Vec::new() },
+            true => Cells::Strings(Strings::default()),
         };
         Self { columns: schema.types().zip(kept).map(cells).collect(), free: VecDeque::new(), capacity: 0 }
     }
@@ -83,10 +72,7 @@ impl RowStore {
                         }
                     }
                 }
-                Cells::Strings { cells, long } => {
-                    grow(cells, capacity, NULL_CELL);
-                    write_strings(cells, long, rows, column);
-                }
+                Cells::Strings(strings) => { strings.grow(capacity); strings.write(rows, column); }
             }
         }
     }
@@ -110,28 +96,10 @@ impl RowStore {
                 };
                 Column::from_words(replaced.collect()).with_validity(Some(Bits::from_fn(rows.len(), was_valid)))
             }
-            Cells::Strings { cells, long } => {
-                grow(cells, capacity, NULL_CELL);
-                let mut replaced = ColumnBuilder::new(&crate::Type::Blob, rows.len());
-                for (at, &row) in rows.iter().enumerate() {
-                    replaced.push(&string_at(cells, long, row as usize));
-                    put_string(cells, long, row as usize, &incoming.value(at));
-                }
-                replaced.finish()
-            }
-        }
-    }
+Cells::Strings(strings) => { strings.grow(capacity); strings.exchange(rows, incoming) } } }
 
-    pub fn release(&mut self, rows: &[u32]) {
-        self.free.extend(rows);
-        for cells in &mut self.columns {
-            if let Cells::Strings { long, .. } = cells
-                && !long.is_empty()
-            {
-                rows.iter().for_each(|&row| _ = long.get_mut(row as usize).map(std::mem::take));
-            }
-        }
-    }
+pub fn release(&mut self, rows: &[u32]) { self.free.extend(rows);
+for cells in &mut self.columns { if let Cells::Strings(strings) = cells { strings.release(rows); } } }
 
     /// [`NONE`] gives null.
     pub fn read(&self, column: usize, rows: &[u32]) -> Column {
@@ -143,7 +111,7 @@ impl RowStore {
                 Column::from_words(compact::gather(values, rows))
                     .with_validity(has_nulls.then(|| Bits::from_fn(rows.len(), is_valid)))
             }
-            Cells::Strings { cells, long } => read_strings(cells, long, rows),
+            Cells::Strings(strings) => strings.read(rows),
         }
     }
 
@@ -152,7 +120,7 @@ impl RowStore {
         match &self.columns[column] {
             Cells::Unread => Value::Null,
             Cells::Words { values, nulls } => values.get(row).copied().filter(|_| nulls.get(row) != Some(&true)).into(),
-            Cells::Strings { cells, long } => string_at(cells, long, row),
+            Cells::Strings(strings) => strings.value(row),
         }
     }
 
@@ -164,13 +132,7 @@ impl RowStore {
                 Cells::Words { values, nulls } if nulls.get(row) == Some(&true) => {
                     (values[row], nulls[row]) = (values[source], nulls[source]);
                 }
-                Cells::Strings { cells, long } if cells[row][15] == NULL => {
-                    cells[row] = cells[source];
-                    if cells[row][15] == LONG {
-                        grow(long, cells.len(), Box::default());
-                        long[row] = long[source].clone();
-                    }
-                }
+Cells::Strings(strings) => strings.fill_null(row, source),
                 _ => {}
             }
         }
@@ -180,72 +142,30 @@ impl RowStore {
         let of_column = |cells: &Cells| match cells {
             Cells::Unread => 0,
             Cells::Words { values, nulls } => size_of_val(&**values) + nulls.len(),
-            Cells::Strings { cells, long } => {
-                size_of_val(&**cells) + size_of_val(&**long) + long.iter().map(|text| text.len()).sum::<usize>()
-            }
+            Cells::Strings(strings) => strings.bytes(),
         };
         self.columns.iter().map(of_column).sum::<usize>() + self.free.len() * 4
     }
 }
 
-fn string_at<'a>(cells: &'a [Cell], long: &'a [Box<[u8]>], row: usize) -> Value<'a> {
-    match cells.get(row).unwrap_or(&NULL_CELL) {
-        [.., NULL] => Value::Null,
-        [.., LONG] => long[row][..].into(),
-        [text @ .., len] => text[..*len as usize].into(),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Type, state::State};
 
-fn put_string(cells: &mut [Cell], long: &mut Vec<Box<[u8]>>, row: usize, value: &Value) {
-    let text = value.bytes();
-    if text.len() >= size_of::<Cell>() {
-        grow(long, cells.len(), Box::default());
-        (long[row], cells[row][15]) = (text.into(), LONG);
-    } else {
-        cells[row][..text.len()].copy_from_slice(text);
-        cells[row][15] = if value.is_null() { NULL } else { text.len() as u8 };
-    }
-}
+    #[test]
+    fn a_stored_frame_is_shared_and_can_be_saved() {
+        let frames = Column::shared([Value::Bytes(vec![7; 100].into()), Value::Null]);
+        let mut store = RowStore::new(&Schema::from([("image", Type::Blob)]), &[true]);
+        let rows = store.append(std::slice::from_ref(&frames), 2);
+        let read = store.read(0, &[rows[1], rows[0], NONE]);
+        assert_eq!(read.value(1).bytes().as_ptr(), frames.value(0).bytes().as_ptr());
+        assert!(read.value(0).is_null() && read.value(2).is_null());
 
-fn write_strings(cells: &mut [Cell], long: &mut Vec<Box<[u8]>>, rows: &[u32], column: &Column) {
-    if let Column::Shared { .. } = column {
-        rows.iter().enumerate().for_each(|(at, &row)| put_string(cells, long, row as usize, &column.value(at)));
-    } else if let Column::Strings { offsets, data, .. } = column {
-        let data: &[u8] = data;
-        for (&row, ends) in rows.iter().zip(offsets.windows(2)) {
-            let (row, start, len) = (row as usize, ends[0] as usize, (ends[1] - ends[0]) as usize);
-            match data[start..].first_chunk() {
-                Some(wide) if len < size_of::<Cell>() => (cells[row], cells[row][15]) = (*wide, len as u8),
-                _ => put_string(cells, long, row, &data[start..start + len].into()),
-            }
-        }
+        let saved = store.save().unwrap();
+        store.release(&rows);
+        assert!(store.bytes() < 100);
+        store.restore(&saved).unwrap();
+        assert_eq!(store.value(0, rows[0]).bytes(), [7; 100]);
     }
-    if let Some(valid) = column.validity(rows.len()) {
-        compact::indices(&valid.inverted()).iter().for_each(|&at| cells[rows[at as usize] as usize] = NULL_CELL);
-    }
-}
-
-fn read_strings(cells: &[Cell], long: &[Box<[u8]>], rows: &[u32]) -> Column {
-    let cell = |row: u32| cells.get(row as usize).unwrap_or(&NULL_CELL);
-    let (mut offsets, mut data) = (vec![0; rows.len() + 1], vec![0; rows.len() * size_of::<Cell>()]);
-    let (mut end, mut has_nulls) = (0, false);
-    for (offset, &row) in offsets[1..].iter_mut().zip(rows) {
-        match cell(row) {
-            [.., NULL] => has_nulls = true,
-            [.., LONG] => {
-                let text = &long[row as usize];
-                data.resize(data.len() + text.len(), 0);
-                data[end..end + text.len()].copy_from_slice(text);
-                end += text.len();
-            }
-            cell => {
-                data[end..end + size_of::<Cell>()].copy_from_slice(cell);
-                end += cell[15] as usize;
-            }
-        }
-        *offset = end as i64;
-    }
-    data.truncate(end);
-    Column::from_strings(offsets, data)
-        .with_validity(has_nulls.then(|| Bits::from_fn(rows.len(), |at| cell(rows[at])[15] != NULL)))
 }

@@ -10,7 +10,7 @@ use super::{Frames, Next, Shot};
 use crate::codec::Picture;
 use crate::frame::bad_image;
 
-pub const SUFFIXES: [&str; 4] = ["jpg", "jpeg", "png", "bmp"];
+pub const SUFFIXES: [&str; 5] = ["jpg", "jpeg", "png", "bmp", millrace_core::registry::Format::FOLDER];
 
 pub fn is_picture(path: &Path) -> bool {
     path.extension().is_some_and(|suffix| SUFFIXES.iter().any(|known| suffix.eq_ignore_ascii_case(known)))
