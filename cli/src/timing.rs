@@ -31,7 +31,7 @@ fn floor(value: f64) -> i64 {
 
 impl Sink for Checksum {
     fn write(&mut self, batches: &[Batch]) -> Result<()> {
-        let mut hashes = vec![1_u64; batches[0].len()];
+        let mut hashes = vec![1_u64; if self.0.is_empty() { 0 } else { batches[0].len() }];
         for (column, ty) in batches[0].columns.iter().zip(self.0.types()) {
             let words = column.words(hashes.len());
             match (column, ty) {
@@ -51,7 +51,7 @@ impl Sink for Checksum {
             }
         }
         let mut answer = self.1.lock().expect("only this sink writes the answer");
-        *answer = (answer.0 + hashes.len(), hashes.into_iter().fold(answer.1, u64::wrapping_add));
+        *answer = (answer.0 + batches[0].len(), hashes.into_iter().fold(answer.1, u64::wrapping_add));
         Ok(())
     }
 
@@ -69,7 +69,7 @@ pub struct Trial<'a> {
     pub results: Vec<Stream>,
     /// Whether the results' columns are hashed, or only their rows counted.
     pub is_hashed: bool,
-    pub batch_size: usize,
+    pub batch_size: Option<usize>,
     /// A pass that takes longer is cut short.
     pub patience: Duration,
 }
@@ -97,6 +97,11 @@ impl Trial<'_> {
 
     /// Runs on rayon's current pool. Building the operators is timed too, and a reject is an error.
     pub fn pass(&self) -> Result<Pass> {
+        self.pass_with(|| {})
+    }
+
+    /// Calls `at_end` after the last event, while the engine still has its state.
+    pub fn pass_with(&self, at_end: impl FnOnce()) -> Result<Pass> {
         let (started, answer) = (Instant::now(), Arc::<Mutex<Answer>>::default());
         let feeds = self.inputs.iter().map(|input| self.feed(input)).collect::<Result<Vec<_>>>()?;
         let is_counted = |feed: &&Feed| self.time.is_none() || feed.stamping != Stamping::Untimed;
@@ -106,7 +111,8 @@ impl Trial<'_> {
             Output { streams: vec![result], sink: Box::new(Checksum(hashed, answer.clone())) }
         };
         let mut engine = Engine::new(self.plan, self.results.iter().map(output).collect(), &[], Default::default())?;
-        let mut sequencer = Sequencer::new(feeds, Pacing { batch_size: self.batch_size, ..Pacing::default() });
+        let batch_size = self.batch_size.unwrap_or(millrace_core::sequencer::DEFAULT_BATCH_SIZE);
+let mut sequencer = Sequencer::new(feeds, Pacing { batch_size, ..Pacing::default() });
         let (mut events, mut is_whole) = (0, true);
         while is_whole && let Some(round) = sequencer.next_round()? {
             let arrivals = round.arrivals.iter().filter(|arrival| counted.contains(&arrival.input));
@@ -114,7 +120,8 @@ impl Trial<'_> {
             engine.run(round)?.first().map_or(Ok(()), |reject| Err(Error::new(reject)))?;
             is_whole = started.elapsed() < self.patience;
         }
-        engine.finish()?;
+        at_end();
+engine.finish()?;
         let rate = events as f64 / started.elapsed().as_secs_f64();
         Ok(Pass { rate, answer: *answer.lock().expect("the run is over"), is_whole })
     }

@@ -7,7 +7,6 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::HumanCount;
-use millrace::core::sequencer::DEFAULT_BATCH_SIZE;
 use millrace::core::{Error, Limits, Result};
 use millrace::lang::{Environment, Language, Tokens};
 use millrace::timing::{Pass, Trial};
@@ -78,8 +77,8 @@ fn best_pass(model: &str, kind: Data, streams: &data::Streams) -> Result<Pass> {
             .collect(),
         time: (kind == Data::Readings).then_some("ts"),
         results: plan.named.iter().filter(|named| named.is_result).map(|named| named.stream).collect(),
-        is_hashed: kind == Data::Readings,
-        batch_size: DEFAULT_BATCH_SIZE,
+        is_hashed: false,
+        batch_size: None,
         patience: LONGEST_PASS,
     };
     let (started, mut passes) = (Instant::now(), Vec::new());
