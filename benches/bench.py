@@ -1,25 +1,28 @@
-"""Time millrace, Esper and Flink on the same workloads, and check every answer against the oracle.
+"""Hold millrace to its speed targets against other engines, and check every answer against an oracle.
 
-Prints Markdown. Exits 1 if an answer is wrong, 2 if a step could not run.
+Prints Markdown. Exits 1 if an answer is wrong, or else 2 if a step could not run.
 """
 
 import argparse
 import math
 import shutil
 import sys
-from collections.abc import Callable, Collection
-from dataclasses import replace
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 
-from driver import millrace, report
+from driver import jvm, millrace, report
+from driver.comparison import Comparison, faults
 from driver.dataset import Dataset
 from driver.engines import ENGINES
+from driver.parts import SEVEN, Settings
 from driver.paths import WORKLOADS
 from driver.process import BenchError, log
-from driver.results import Answer, Result
+from driver.targets import PARTS
+from driver.verdict import Verdict, verdict
 
-DEFAULT_WORKLOADS = "filter,tumble,slide,lookup,surge,join,pattern"
-WITHOUT_FLINK = {"absence", "steps"}
-MEMORY_CHECK_FACTOR = 10
+FULL_ROWS, QUICK_ROWS = 5_000_000, 1_000_000
+CHARTED_PARTS = ("streams", "batch")
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -34,91 +37,85 @@ def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="benches/run", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    workloads = list_of(sorted(model.stem for model in WORKLOADS.glob("*.epl")))
-    parser.add_argument("--rows", type=int, default=5_000_000, help="number of readings")
-    parser.add_argument("--keys", type=int, default=10_000, help="number of devices")
-    parser.add_argument("--skew", type=float, default=0.0, help="Zipf exponent; 0 is uniform")
-    parser.add_argument("--seed", type=int, default=1, help="random seed")
-    parser.add_argument("--workloads", type=workloads, default=DEFAULT_WORKLOADS, help="comma-separated")
-    parser.add_argument("--engines", type=list_of(ENGINES), default=",".join(ENGINES), help="comma-separated")
+    parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
+
+    def add_list(option: str, choices: Collection[str], default: Collection[str]) -> None:
+        parser.add_argument(option, type=list_of(choices), default=list(default), help=f"of {', '.join(choices)}")
+
+    add_list("--parts", PARTS, [name for name in PARTS if name != "memory"])
+    add_list("--workloads", sorted(model.stem for model in WORKLOADS.glob("*.epl")), SEVEN)
+    add_list("--engines", ENGINES, ENGINES)
+    parser.add_argument("--rows", type=int, help=f"number of readings (default: {FULL_ROWS})")
+    parser.add_argument("--keys", type=int, default=10_000, help="number of devices (default: %(default)s)")
+    parser.add_argument("--skew", type=float, default=0.0, help="Zipf exponent (default: 0, which is uniform)")
+    parser.add_argument("--seed", type=int, default=1, help="random seed (default: %(default)s)")
+    parser.add_argument("--quick", action="store_true", help=f"try things out: no warm-up, and {QUICK_ROWS} readings")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the parts streams and batch")
     parser.add_argument("--no-build", action="store_true", help="use the binaries that are already built")
-    parser.add_argument("--memory-check", action="store_true", help="report peak RSS at --rows and ten times that")
+    parser.add_argument("--memory-check", action="store_true", help="add the part memory")
     args = parser.parse_args()
+    if args.rows is None:
+        args.rows = QUICK_ROWS if args.quick else FULL_ROWS
+    if args.memory_check:
+        args.parts.append("memory")
     if min(args.rows, args.keys) <= 0 or args.seed < 0 or not 0 <= args.skew < math.inf:
         parser.error("--rows and --keys must be positive; --skew and --seed at least 0")
-    if "flink" in args.engines and WITHOUT_FLINK.intersection(args.workloads):
-        parser.error("Flink has no query for absence or steps; leave it out of --engines")
+    if args.chart and not (args.chart.parent.is_dir() and set(CHARTED_PARTS) & set(args.parts)):
+        parser.error("--chart needs a folder that exists, and the part streams or batch")
     return args
 
 
-def prepare(args: argparse.Namespace) -> None:
-    """Build, and look for every program now, so that none is found missing after minutes of timing."""
-    programs = []
-    if any(ENGINES[name].is_baseline for name in args.engines):
-        programs += ["java", "javac", "mvn"]
-    if uses_millrace(args):
-        if not args.no_build:
-            millrace.build()
-        programs += ["strip", str(millrace.CLI)]
-    if "millrace" in args.engines:
-        programs.append(str(millrace.HARNESS))
-    if missing := [program for program in programs if shutil.which(program) is None]:
-        raise BenchError(f"not found: {', '.join(missing)}")
+def prepare(engines: Collection[str], is_built: bool) -> None:
+    """Build now, so that nothing is found missing after minutes of timing."""
+    if not is_built and {"millrace", "millrace-file"} & set(engines):
+        millrace.build()
+    for engine, program in (("millrace", millrace.HARNESS), ("millrace-file", millrace.CLI)):
+        if engine in engines and shutil.which(program) is None:
+            raise BenchError(f"not found: {program}")
+    for engine in jvm.JARS:
+        if engine in engines:
+            jvm.class_path(engine)
 
 
-def uses_millrace(args: argparse.Namespace) -> bool:
-    return args.memory_check or any(not ENGINES[name].is_baseline for name in args.engines)
+def section(name: str, comparisons: Sequence[Comparison]) -> str:
+    details = [report.detail(comparison) for comparison in comparisons if comparison.results]
+    return "\n\n".join([f"## {PARTS[name].what}", *details]) if details else ""
 
 
-def compare(engines: list[str], data: Dataset, answers: dict[str, Answer]) -> dict[str, Result]:
-    """Print the table of rates, and return its results by label."""
-    columns: dict[str, list[Result]] = {name: [] for name in ENGINES if name in engines}
-    labelled = {}
-    # Engines take turns within a workload, so that a slow spell of the machine moves a ratio less.
-    for workload, answer in answers.items():
-        for name, column in columns.items():
-            label = f"{workload}, {ENGINES[name].title}"
-            labelled[label] = result = ENGINES[name].measure(workload, data, answer)
-            log(f"{label}: {result.disagreement or report.rate(result)}")
-            column.append(result)
-
-    print(f"{data.rows:,} readings, {data.keys:,} keys, skew {data.skew:g}, seed {data.seed}.\n")
-    print(report.throughput(list(answers), columns), end="\n\n", flush=True)
-    for result in labelled.values():
-        if result.note:
-            print(result.note, end="\n\n")
-    for workload, answer in answers.items():
-        if answer.rows == 0:
-            print(f"The answer to {workload} is empty on this data, so agreeing with it shows little.\n")
-    return labelled
-
-
-def check_memory(workloads: list[str], data: Dataset) -> None:
-    longer = replace(data, rows=data.rows * MEMORY_CHECK_FACTOR)
-    peaks = {name: (millrace.peak_rss_bytes(name, data), millrace.peak_rss_bytes(name, longer)) for name in workloads}
-    print(report.memory((data.rows, longer.rows), peaks), end="\n\n")
+def summary(measured: Mapping[str, Sequence[Comparison]]) -> str:
+    rows = [["What", "Target", "Measured", "Met"]]
+    for name, part in PARTS.items():
+        if part.target:
+            outcome = verdict(part.target, measured[name]) if name in measured else Verdict("-", "not run")
+            rows.append([part.what, part.target.text, *outcome])
+    return report.table(rows, is_prose=True)
 
 
 def benchmark(args: argparse.Namespace) -> int:
-    prepare(args)
     data = Dataset(args.rows, args.keys, args.skew, args.seed)
-    results = compare(args.engines, data, {workload: data.answer(workload) for workload in args.workloads})
+    settings = Settings(data, args.workloads, jvm.QUICK if args.quick else jvm.FULL)
+    parts = {name: part.comparisons(settings) for name, part in PARTS.items() if name in args.parts}
+    comparisons = [comparison for part in parts.values() for comparison in part]
+    prepare({column.engine for one in comparisons for column in one.columns} & set(args.engines), args.no_build)
 
-    if uses_millrace(args):
-        print(f"Stripped size of millrace: {report.figure(millrace.stripped_bytes() / 2**20)} MiB.\n")
-    if "millrace" in args.engines:
-        label = "filter, millrace in memory, batches of one event"
-        results[label] = millrace.in_memory("filter", data, data.answer("filter"), batch_size=1)
-        print(f"{label}: {report.rate(results[label])}.\n")
-    if args.memory_check:
-        check_memory(args.workloads, data)
+    try:
+        for name, part in parts.items():
+            log(f"measuring {name}")
+            start = time.monotonic()
+            for comparison in part:
+                comparison.measure(args.engines)
+            log(f"\n{section(name, part)}\n\n{name} took {time.monotonic() - start:.0f} s\n")
+    finally:  # Even Ctrl-C loses nothing that has been measured.
+        warning = "These figures are from `--quick`, which is unfair to the JVMs." if args.quick else ""
+        sections = (section(name, part) for name, part in parts.items())
+        print("\n\n".join(filter(None, (summary(parts), warning, *sections))), flush=True)
 
-    wrong = [f"- {label}: {result.disagreement}" for label, result in results.items() if result.disagreement]
-    print("\n".join(["Disagreements with the oracle:\n", *wrong]) if wrong else "No answer is wrong.")
-    return 1 if wrong else 0
+    if args.chart:
+        from driver import chart  # Matplotlib is slow to load.
+
+        chart.draw([one for name in CHARTED_PARTS for one in parts.get(name, [])], args.chart)
+    kinds = {gap.kind for gap in faults(comparisons)}
+    return 1 if "wrong" in kinds else 2 if kinds else 0
 
 
 def main() -> int:
@@ -127,6 +124,8 @@ def main() -> int:
     except (BenchError, OSError) as error:
         log(f"error: {error}")
         return 2
+    except KeyboardInterrupt:
+        return 130
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The parts of bench.py. None imports a data library, so the driver stays small beside what it measures."""
+"""The parts of bench.py. Data libraries run in other processes, so the driver stays small beside what it measures."""

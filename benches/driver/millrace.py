@@ -3,24 +3,18 @@
 import json
 import os
 import subprocess
-import time
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
-from driver.dataset import Dataset
+from driver.dataset import Dataset, Generated, Query
 from driver.paths import REPOSITORY, TARGET, WORKLOADS, scratch
-from driver.process import Argument, BenchError, run
-from driver.results import Answer, Result, judge
+from driver.process import Argument, BenchError, least_seconds, run
+from driver.results import Figure, Gap, Result, judge, parse, parse_line
 
 CLI = TARGET / "release" / "millrace"
 HARNESS = TARGET / "release" / "millrace-bench"
-RUNS = 3
-
-
-class FileRun(NamedTuple):
-    seconds: float
-    peak_rss_bytes: int
-    output: Path
+HEAP = TARGET / "release" / "millrace-heap"
+TIMED = "--time=ts"
 
 
 def build(*options: str) -> None:
@@ -29,46 +23,69 @@ def build(*options: str) -> None:
         raise BenchError("cargo build --release failed")
 
 
-def model_arguments(workload: str, data: Dataset) -> list[Argument]:
-    arguments: list[Argument] = [WORKLOADS / f"{workload}.epl", "--time", "ts"]
-    for name in ("devices", "readings") if workload == "lookup" else ("readings",):
-        arguments += ["--input", f"{name}={data.folder('arrow') / name}.arrow"]
-    return arguments
+def inputs(data: Generated, *streams: str, file_format: str = "arrow") -> list[str]:
+    return [f"--input={name}={data.folder(file_format) / name}.{file_format}" for name in streams]
 
 
-def in_memory(workload: str, data: Dataset, expected: Answer, batch_size: int | None = None) -> Result:
-    options = () if batch_size is None else ("--batch-size", batch_size)
-    return judge(run(HARNESS, *model_arguments(workload, data), *options).stdout, workload, expected)
+def workload_arguments(workload: str, data: Dataset, model: Argument | None = None) -> list[Argument]:
+    """The model is the workload's EPL, unless another is given."""
+    streams = ("devices", "readings") if workload == "lookup" else ("readings",)
+    return [model or WORKLOADS / f"{workload}.epl", TIMED, *inputs(data, *streams)]
 
 
-def run_on_files(workload: str, data: Dataset, folder: Path) -> FileRun:
-    output, stats_file = folder / "out.arrow", folder / "stats.json"
-    for stale in (output, stats_file):
-        stale.unlink(missing_ok=True)
-    arguments = model_arguments(workload, data)  # May generate the data, so it stays outside the timing.
-    start = time.perf_counter()
-    run(CLI, "run", *arguments, "--threads", 1, "--output", f"out={output}", "--stats", stats_file)
-    seconds = time.perf_counter() - start
-    stats = json.loads(stats_file.read_text())
-    if stats["events_in"] < data.rows:
-        raise BenchError(f"millrace read only {stats['events_in']:,} of {data.rows:,} events in {workload}")
-    return FileRun(seconds, stats["peak_rss_bytes"], output)
+def in_memory(data: Generated, query: Query, *arguments: Argument) -> Result:
+    return judge(parse_line(run(HARNESS, *arguments, limit=data.time_limit).stdout), data.answer(query))
 
 
-def file_to_file(workload: str, data: Dataset, _expected: Answer) -> Result:
+@cache
+def workload_in_memory(workload: str, data: Dataset) -> Result:
+    """Measured once, so that tables that share the figure agree."""
+    return in_memory(data, workload, *workload_arguments(workload, data))
+
+
+def discarding(data: Generated, query: Query, *arguments: Argument) -> Result:
+    """Checked in one process, and timed in another that only counts the rows."""
+    checked = in_memory(data, query, *arguments)
+    if isinstance(checked, Gap):
+        return checked
+    line = parse_line(run(HARNESS, *arguments, "--count=out", limit=data.time_limit).stdout)
+    if line.answer.rows != (rows := data.answer(query).rows):
+        return Gap("wrong", f"expected {rows} rows, counted {line.answer.rows}")
+    return Figure(line.figure, checked.note)
+
+
+def on_files(
+    data: Generated, query: Query, *arguments: Argument, result: str = "out", target: str = "arrow", threads: int = 1
+) -> Result:
+    """Times the whole process."""
     with scratch() as folder:
-        runs = [run_on_files(workload, data, Path(folder)) for _ in range(RUNS)]
-        return Result(data.rows / min(one.seconds for one in runs), data.disagreement(workload, runs[-1].output))
+        output = Path(folder) / f"out.{target}"
+        options = (f"--output={result}={output}", f"--threads={threads}")
+        seconds = least_seconds(partial(run, CLI, "run", *arguments, *options, limit=data.time_limit), output)
+        disagreement = data.disagreement(query, output)
+    return Gap("wrong", disagreement) if disagreement else Figure(data.rows / seconds)
 
 
-def peak_rss_bytes(workload: str, data: Dataset) -> int:
+def live_heap(workload: str, data: Dataset) -> Result:
+    """It prints no answer, so the same model's is checked apart."""
+    checked = workload_in_memory(workload, data)
+    if isinstance(checked, Gap):
+        return checked
+    (size,) = parse(run(HEAP, *workload_arguments(workload, data), limit=data.time_limit).stdout, r"\S+ (\d+)")
+    return Figure(int(size), checked.note)
+
+
+def peak_rss(workload: str, data: Dataset) -> Result:
     with scratch() as folder:
-        return run_on_files(workload, data, Path(folder)).peak_rss_bytes
+        stats = Path(folder) / "stats.json"
+        options = ("--threads=1", f"--output=out={folder}/out.arrow", f"--stats={stats}")
+        run(CLI, "run", *workload_arguments(workload, data), *options, limit=data.time_limit)
+        return Figure(json.loads(stats.read_text())["peak_rss_bytes"])
 
 
-def stripped_bytes() -> int:
+def stripped_size() -> Result:
     """Strips a copy, so the figure does not depend on the release profile doing it."""
     with scratch() as folder:
         copy = Path(folder) / CLI.name
         run("strip", "-o", copy, CLI)
-        return copy.stat().st_size
+        return Figure(copy.stat().st_size)

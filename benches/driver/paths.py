@@ -10,6 +10,7 @@ BENCHES = Path(__file__).resolve().parent.parent
 REPOSITORY = BENCHES.parent
 WORKLOADS = BENCHES / "workloads"
 BASELINES = BENCHES / "baselines"
+NEXMARK = BENCHES / "nexmark"
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or REPOSITORY / "target").resolve()
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "millrace" / "bench"
 

@@ -1,19 +1,21 @@
 """Results as Markdown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import geometric_mean
 
-from driver.engines import ENGINES
-from driver.results import Result
+from driver.comparison import Comparison
+from driver.results import Gap, Result
+
+LEAST_ROWS_FOR_A_MEAN = 4
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]], is_prose: bool = False) -> str:
     """The first row is the header. Cells are padded so that it also reads well in a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    pad, end = (str.ljust, "-") if is_prose else (str.rjust, ":")
+    rule = ["-" * widths[0], *("-" * (width - 1) + end for width in widths[1:])]
     padded = (
-        [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
-        for row in (rows[0], rule, *rows[1:])
+        [row[0].ljust(widths[0]), *map(pad, row[1:], widths[1:], strict=True)] for row in (rows[0], rule, *rows[1:])
     )
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
@@ -23,40 +25,31 @@ def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def millions(result: Result) -> float | None:
-    """A wrong answer earns no rate."""
-    return None if result.disagreement else result.events_per_second / 1e6
+def column(title: str, values: Sequence[float | str], unit: str = "") -> list[str]:
+    """Ends with the geometric mean, unless a gap would make it a mean of other rows than its neighbours'."""
+    known = [value for value in values if not isinstance(value, str)]
+    mean = figure(geometric_mean(known)) + unit if len(known) == len(values) and min(known) > 0 else "-"
+    return [title, *(value if isinstance(value, str) else figure(value) + unit for value in values), mean]
 
 
-def rate(result: Result) -> str:
-    value = millions(result)
-    return "wrong" if value is None else f"{figure(value)} M events/s"
+def detail(comparison: Comparison) -> str:
+    """The figures, the ratio of each of ours to the best of the others, and what there is to say about any."""
 
+    def cell(result: Result | None) -> float | str:
+        if result is None:
+            return "-"
+        return result.kind if isinstance(result, Gap) else result.value / comparison.unit.size
 
-def column(title: str, values: Sequence[float | None], unit: str, missing: str) -> list[str]:
-    """Ends with the geometric mean, unless a gap would make it a mean of other workloads than its neighbours'."""
-    known = [value for value in values if value is not None]
-    mean = figure(geometric_mean(known)) + unit if len(known) == len(values) else "-"
-    return [title, *(missing if value is None else figure(value) + unit for value in values), mean]
-
-
-def throughput(workloads: Sequence[str], results: Mapping[str, Sequence[Result]]) -> str:
-    """`results` has, for each engine, one result per workload."""
-    rates = {name: [millions(result) for result in row] for name, row in results.items()}
-    baselines = [row for name, row in rates.items() if ENGINES[name].is_baseline]
-    faster = [max(filter(None, rivals), default=None) for rivals in zip(*baselines, strict=True)]
-    columns = [["M events/s", *workloads, "geometric mean"]]
-    for name, row in rates.items():
-        columns.append(column(ENGINES[name].title, row, "", "wrong"))
-        if baselines and not ENGINES[name].is_baseline:
-            ratios = [ours / theirs if ours and theirs else None for ours, theirs in zip(row, faster, strict=True)]
-            columns.append(column("to faster baseline", ratios, "x", "-"))
-    return table(list(zip(*columns, strict=True)))
-
-
-def memory(sizes: tuple[int, int], peaks: Mapping[str, tuple[int, int]]) -> str:
-    """`peaks` has, for each workload, the peak RSS in bytes at each of the two sizes."""
-    rows = [["peak RSS, MiB", *(f"{size:,} rows" for size in sizes), "growth"]]
-    for workload, (small, large) in peaks.items():
-        rows.append([workload, figure(small / 2**20), figure(large / 2**20), f"{figure(large / small)}x"])
-    return table(rows)
+    rows, results = comparison.rows, comparison.results
+    columns = [[comparison.unit.name, *rows, "geometric mean"]]
+    for one in comparison.columns:
+        if (rows[0], one.title) in results:
+            columns.append(column(one.title, [cell(results.get((row, one.title))) for row in rows]))
+            ratios = [comparison.ratio(row, one) for row in rows]
+            if one.is_ours and any(ratios):
+                columns.append(column("ratio", [ratio or "-" for ratio in ratios], "x"))
+    lines = list(zip(*columns, strict=True))
+    if len(rows) < LEAST_ROWS_FOR_A_MEAN:
+        lines.pop()
+    notes = "\n".join(f"- {row}, {title}: {result.note}." for (row, title), result in results.items() if result.note)
+    return "\n\n".join(filter(None, (f"{comparison.caption}.", table(lines), notes)))

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from driver.process import BenchError
 
@@ -15,23 +15,48 @@ class Answer(NamedTuple):
         return f"{self.rows} rows with checksum {self.checksum}"
 
 
+class Line(NamedTuple):
+    """What every harness prints: a name, its figure, its answer and, if that is not to all of them, how many events."""
+
+    name: str
+    figure: float
+    answer: Answer
+    events: int | None
+
+
 @dataclass(frozen=True)
-class Result:
-    events_per_second: float
-    disagreement: str | None = None
+class Figure:
+    """Events a second, or bytes."""
+
+    value: float
     note: str | None = None
 
 
-def parse_line(output: str, workload: str, fields: str) -> tuple[str, ...]:
-    """The groups of the pattern `fields` in the line `<workload> <fields>`."""
-    match = re.search(rf"^{re.escape(workload)} {fields}$", output, re.MULTILINE)
+@dataclass(frozen=True)
+class Gap:
+    """Why there is no figure. `n/a` is for what an engine cannot do, and is no fault of the run."""
+
+    kind: Literal["wrong", "failed", "n/a"]
+    note: str
+
+
+Result = Figure | Gap
+
+
+def parse(output: str, fields: str) -> tuple[str, ...]:
+    """The groups of the first line that matches the pattern."""
+    match = re.search(rf"^{fields}$", output, re.MULTILINE)
     if match is None:
-        raise BenchError(f"no result line for {workload} in {output!r}")
-    return match.groups()
+        raise BenchError(f"no result line in {output[:200]!r}")
+    return match.groups("")
 
 
-def judge(output: str, workload: str, expected: Answer) -> Result:
-    """Read the line that every in-memory harness prints: workload, events per second, rows, checksum."""
-    rate, rows, checksum = parse_line(output, workload, r"(\d+(?:\.\d+)?) (\d+) ([0-9a-f]{16})")
-    actual = Answer(int(rows), checksum)
-    return Result(float(rate), None if actual == expected else f"expected {expected}, got {actual}")
+def parse_line(output: str) -> Line:
+    name, figure, rows, checksum, events = parse(output, r"(\S+) (-?[\d.]+) (\d+) ([0-9a-f]{16})(?: (\d+))?")
+    return Line(name, float(figure), Answer(int(rows), checksum), int(events) if events else None)
+
+
+def judge(line: Line, expected: Answer) -> Result:
+    if line.answer != expected:
+        return Gap("wrong", f"expected {expected}, got {line.answer}")
+    return Figure(line.figure, None if expected.rows else "the answer is empty, so agreeing with it shows little")

@@ -1,0 +1,6 @@
+select category, avg(price) as price from (
+  select a.category, max(b.price) as price
+  from auction a join bid b on a.id = b.auction
+  where b.ts between a.ts and a.expires
+  group by a.id, a.category)
+group by category

@@ -1,0 +1,1 @@
+select auction, bidder, price, ts, extra from bid

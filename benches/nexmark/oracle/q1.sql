@@ -1,0 +1,1 @@
+select auction, bidder, 0.908e0 * price as price, ts, extra from bid
