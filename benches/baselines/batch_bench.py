@@ -4,6 +4,7 @@ Prints the fastest form as `<form> <readings/s> <rows> <checksum>`. Needs `bench
 """
 
 import argparse
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -165,9 +166,9 @@ ENGINES = {"duckdb": duckdb_forms, "polars": polars_forms, "pyarrow": pyarrow_fo
 
 
 def answer_of(job: Job, form: Callable[[], Any]) -> pa.Table:
-    """Runs the form once more, and reads back what it wrote."""
-    result = form()
+    """What the form has written, or else what it gives when it runs once more."""
     if job.output is None:
+        result = form()
         return result.to_arrow() if isinstance(result, pl.DataFrame) else result
     table = oracle.read_table(job.output)
     return oracle.conform(table, generate.READINGS) if job.query == "copy" else table
@@ -183,10 +184,12 @@ def main() -> None:
     args = parser.parse_args()
 
     job = Job(args.query, args.readings, args.output)
-    forms = ENGINES[args.engine](job)
-    seconds = {name: least_seconds(form, job.output) for name, form in forms.items()}
-    best = min(seconds, key=seconds.__getitem__)
-    print(best, round(args.rows / seconds[best]), oracle.summary(answer_of(job, forms[best])))
+    least, line = math.inf, ""
+    for name, form in ENGINES[args.engine](job).items():
+        seconds = least_seconds(form, job.output)
+        if seconds < least:
+            least, line = seconds, f"{name} {args.rows / seconds:.0f} {oracle.summary(answer_of(job, form))}"
+    print(line)
 
 
 if __name__ == "__main__":

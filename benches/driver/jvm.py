@@ -29,7 +29,7 @@ class Pace(NamedTuple):
     span: float
 
 
-FULL = Pace(esper_warm=6, flink_warm=10, span=1.5)
+FULL = Pace(esper_warm=6, flink_warm=9, span=1.5)
 QUICK = Pace(esper_warm=0, flink_warm=0, span=0.3)
 
 
@@ -108,7 +108,7 @@ def flink_workload(workload: str, data: Dataset, pace: Pace) -> Result:
 
 def flink_nexmark(name: str, data: Auctions, pace: Pace) -> Result:
     if name == "q6":
-        return Gap("n/a", "Flink SQL's OVER cannot take the last ten rows of an updating stream")
+        return Gap("n/a", "a bounded OVER window needs a time attribute, and the winning bids have none")
     query = NEXMARK / "oracle" / ("q4-final.sql" if name == "q4" else f"{name}.sql")
     arguments: list[Argument] = ["-Ddiscard=true", *flink_main(pace), "nexmark", NEXMARK / "flink" / f"{name}.sql"]
     return java("flink", data, query, *arguments, heap_gib=NEXMARK_HEAP_GIB)

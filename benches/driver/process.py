@@ -11,8 +11,8 @@ from pathlib import Path
 
 Argument = str | int | float | Path
 
-LEAST_RUNS, MOST_RUNS = 2, 5
-ENOUGH_SECONDS = 2
+MOST_RUNS = 5
+ENOUGH_SECONDS = 2.5
 
 
 class BenchError(Exception):
@@ -62,7 +62,7 @@ def seconds_of(work: Callable[[], object]) -> float:
 def least_seconds(work: Callable[[], object], output: Path | None = None) -> float:
     """The best of several runs, or of fewer if they are long. Deleting the last one's output is not timed."""
     times: list[float] = []
-    while len(times) < (MOST_RUNS if sum(times) < ENOUGH_SECONDS else LEAST_RUNS):
+    while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
         if output:
             output.unlink(missing_ok=True)
         times.append(seconds_of(work))

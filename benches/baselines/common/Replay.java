@@ -3,14 +3,14 @@ import module java.base;
 /**
  * Checks and times an engine in one deployment, because a new one would throw away the JIT's work.
  *
- * <p>The first events give the answer. Then the input goes round and round, later on the clock each lap, in spans of
+ * <p>The first -Dchecked events give the answer. Then the input goes round, later on the clock each lap, in spans of
  * -Dspan seconds. That stops once -Dwarm seconds have passed and the rate has stopped rising, or at twice that time.
  */
 abstract class Replay {
     /** Longer than every window, and a multiple of every tumbling window's size. */
     static final long DRAIN_MS = 600_000;
     private static final int CHUNK_EVENTS = 4096;
-    private static final int CHECKED_EVENTS = 1_000_000;
+    private static final int CHECKED_EVENTS = Integer.getInteger("checked", 1_000_000);
     /** A slow query is checked on fewer events. */
     private static final double CHECK_SECONDS = 10;
     private static final int COUNTED_SPANS = 3;
