@@ -21,7 +21,9 @@ fn main() -> Result<()> {
     files_under(&root, &mut files)?;
     files.sort();
     let entry = |path: &PathBuf| {
-        format!("({:?}, include_bytes!({path:?})),", path.strip_prefix(&root).expect("it was found there"))
+        let name = path.strip_prefix(&root).expect("it was found there");
+        // The list outlives this checkout if the build cache does.
+        format!(r#"({name:?}, include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/", {name:?}))),"#)
     };
     let list = Path::new(&std::env::var_os("OUT_DIR").expect("cargo sets it")).join("examples.rs");
     std::fs::write(list, format!("&[{}]", files.iter().map(entry).collect::<String>()))

@@ -6,7 +6,7 @@ use millrace_connect::Scenario;
 use millrace_core::io::{Opened, Place, Reading};
 use millrace_core::plan::{Connection, Input};
 use millrace_core::runtime::Rounds;
-use millrace_core::sequencer::{DEFAULT_BATCH_SIZE, Feed, Pacing, Sequencer, Stamping};
+use millrace_core::sequencer::{Feed, Pacing, Sequencer, Stamping};
 use millrace_core::text::{SECOND, Spelling};
 use millrace_core::{Error, Limits, Plan, Result, Stream, bail};
 
@@ -112,7 +112,7 @@ impl<'a> Inputs<'a> {
             source_names: Default::default(),
         };
         let mut readings: Vec<Reading> = plan.needed_columns(observed).into_iter().enumerate().map(reading).collect();
-        let batch_size = options.batch_size.map_or(DEFAULT_BATCH_SIZE, |size| size as usize);
+        let batch_size = options.batch_size.map_or_else(|| plan.batch_size(), |size| size as usize);
         if let Some(path) = &options.scenario {
             return Ok(Box::new(Scenario::open(
                 &Place::new(path, Path::new("")),

@@ -95,7 +95,7 @@ impl Trial<'_> {
         Ok(Feed { input: stream, opened, stamping, after: Vec::new() })
     }
 
-    /// Runs on rayon's current pool. Building the operators is timed too, and a reject is an error.
+    /// Runs on rayon's current pool. Building the operators is timed too, unless tables are loaded first. A reject is an error.
     pub fn pass(&self) -> Result<Pass> {
         self.pass_with(|| {})
     }
@@ -111,18 +111,22 @@ impl Trial<'_> {
             Output { streams: vec![result], sink: Box::new(Checksum(hashed, answer.clone())) }
         };
         let mut engine = Engine::new(self.plan, self.results.iter().map(output).collect(), &[], Default::default())?;
-        let batch_size = self.batch_size.unwrap_or(millrace_core::sequencer::DEFAULT_BATCH_SIZE);
-let mut sequencer = Sequencer::new(feeds, Pacing { batch_size, ..Pacing::default() });
-        let (mut events, mut is_whole) = (0, true);
+        let batch_size = self.batch_size.unwrap_or_else(|| self.plan.batch_size());
+        let mut sequencer = Sequencer::new(feeds, Pacing { batch_size, ..Pacing::default() });
+        let (mut events, mut is_whole, mut loading) = (0, true, Duration::ZERO);
         while is_whole && let Some(round) = sequencer.next_round()? {
             let arrivals = round.arrivals.iter().filter(|arrival| counted.contains(&arrival.input));
             events += arrivals.map(|arrival| arrival.batch.len()).sum::<usize>();
             engine.run(round)?.first().map_or(Ok(()), |reject| Err(Error::new(reject)))?;
-            is_whole = started.elapsed() < self.patience;
+            if events == 0 {
+                loading = started.elapsed();
+            }
+            // A clock read for each event would be a good part of its time.
+            is_whole = self.patience == Duration::MAX || started.elapsed() < self.patience;
         }
         at_end();
-engine.finish()?;
-        let rate = events as f64 / started.elapsed().as_secs_f64();
+        engine.finish()?;
+        let rate = events as f64 / (started.elapsed() - loading).as_secs_f64();
         Ok(Pass { rate, answer: *answer.lock().expect("the run is over"), is_whole })
     }
 }

@@ -1,5 +1,7 @@
 //! File formats and connectors, added through the registry.
 
+mod ahead;
+mod cells;
 mod columnar;
 mod csv;
 mod file;

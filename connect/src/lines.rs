@@ -9,8 +9,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use millrace_core::io::{BadRecord, Origin, Place};
 use millrace_core::{Error, Fault, Result, bail};
 
-/// The columns of a block this long fit the cache.
-const BLOCK: usize = 256 * 1024;
+/// The columns of a block this long fit the cache. It is no multiple of a page, since some CPUs copy five times as
+/// slowly between addresses that are a few bytes apart within their pages.
+const BLOCK: usize = 250_000;
 const PATIENCE: Duration = Duration::from_millis(50);
 
 pub fn origin(place: &Place, unit: &'static str) -> Origin {
@@ -67,6 +68,19 @@ impl Read for Following {
     }
 }
 
+/// Fills `buffer` unless the file ends. `read_to_end` would take many short reads to do so.
+fn read_fully(file: &mut dyn Read, buffer: &mut [u8]) -> std::io::Result<usize> {
+    let mut count = 0;
+    while count < buffer.len() {
+        match file.read(&mut buffer[count..]) {
+            Ok(0) => break,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            outcome => count += outcome?,
+        }
+    }
+    Ok(count)
+}
+
 fn from_thread(mut reader: Box<dyn Read + Send>) -> Supply {
     let (sender, receiver) = sync_channel(4);
     std::thread::spawn(move || {
@@ -92,6 +106,14 @@ pub enum Filled {
     End,
 }
 
+/// Whole lines that have been taken out of [`Lines`].
+pub struct Block {
+    pub text: Vec<u8>,
+    pub first_line: i64,
+    /// The overlong lines that were left out of it.
+    pub bad: Vec<BadRecord>,
+}
+
 pub struct Lines {
     supply: Supply,
     buffer: Vec<u8>,
@@ -100,6 +122,8 @@ pub struct Lines {
     /// The number of the first line in `buffer`.
     pub line: i64,
     pub has_ended: bool,
+    /// Those of the blocks that were put back.
+    pub bad: Vec<BadRecord>,
     record_limit: usize,
     /// Whether the rest of an overlong line is still to be thrown away.
     is_skipping: bool,
@@ -125,6 +149,7 @@ impl Lines {
             whole: 0,
             line: 1,
             has_ended: false,
+            bad: Vec::new(),
             record_limit,
             is_skipping: false,
             ends_in_return: None,
@@ -143,9 +168,34 @@ impl Lines {
     }
 
     pub fn consume(&mut self, bytes: usize) {
-        self.line += memchr::memchr_iter(b'\n', &self.buffer[..bytes]).count() as i64;
+        self.consume_lines(bytes, memchr::memchr_iter(b'\n', &self.buffer[..bytes]).count());
+    }
+
+    /// Spares counting them.
+    pub fn consume_lines(&mut self, bytes: usize, lines: usize) {
+        self.line += lines as i64;
         self.buffer.drain(..bytes);
         self.whole -= bytes;
+    }
+
+    /// Consumes all of [`text`](Self::text).
+    pub fn take(&mut self, bad: Vec<BadRecord>) -> Block {
+        let rest = self.buffer.split_off(std::mem::take(&mut self.whole));
+        let block = Block { text: std::mem::replace(&mut self.buffer, rest), first_line: self.line, bad };
+        self.line += memchr::memchr_iter(b'\n', &block.text).count() as i64;
+        block
+    }
+
+    /// Undoes the taking of the last `blocks`.
+    pub fn put_back(&mut self, blocks: Vec<Block>) {
+        self.line = blocks.first().map_or(self.line, |first| first.first_line);
+        let rest = std::mem::take(&mut self.buffer);
+        for mut block in blocks {
+            self.buffer.append(&mut block.text);
+            self.bad.append(&mut block.bad);
+        }
+        self.whole += self.buffer.len();
+        self.buffer.extend(rest);
     }
 
     /// Adds at least one line to [`text`](Self::text), or an overlong line to `bad`, unless it is pending or has ended.
@@ -182,7 +232,10 @@ impl Lines {
         match &mut self.supply {
             // A record that spans blocks is scanned again with each, so they grow with it.
             Supply::File(file) => {
-                self.has_ended = file.take(BLOCK.max(self.whole) as u64).read_to_end(&mut self.buffer)? == 0
+                self.buffer.resize(start + BLOCK.max(self.whole), 0);
+                let count = read_fully(file, &mut self.buffer[start..]);
+                self.buffer.truncate(start + *count.as_ref().unwrap_or(&0));
+                self.has_ended = count? == 0;
             }
             Supply::Pipe(blocks) => match blocks.recv_timeout(PATIENCE) {
                 Ok(block) => self.buffer.extend(block?),

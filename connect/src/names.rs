@@ -74,6 +74,9 @@ pub fn parse_op(text: &[u8]) -> Result<Change, Fault> {
         ("sd", "safedelete", Op::SafeDelete),
         ("ub", "updateblock", Op::Update),
     ];
+    if matches!(text, b"" | b"i" | b"I" | b"insert") {
+        return Ok(Change::default());
+    }
     let is = |name: &str| text.trim_ascii().eq_ignore_ascii_case(name.as_bytes());
     let op = OPS.iter().find(|(code, name, _)| is(code) || is(name) || is("")).map(|(.., op)| Change::from(*op));
     op.ok_or_else(|| {

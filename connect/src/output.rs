@@ -6,8 +6,11 @@ use std::ops::Range;
 use millrace_core::io::{Place, Writing};
 use millrace_core::plan::Changes;
 use millrace_core::registry::SinkResult;
-use millrace_core::{Batch, Error, Op, Registry, Result};
+use millrace_core::{Batch, Column, Error, Op, Registry, Result, Type, text};
+use millrace_kernels::{Bits, digits, scan};
 use rayon::prelude::*;
+
+use crate::cells::Span;
 
 pub type Out = Box<dyn Write + Send>;
 
@@ -62,6 +65,48 @@ pub fn is_shown(op: Op) -> bool {
     !matches!(op, Op::Old | Op::EmptyStep | Op::BatchEnd)
 }
 
+/// The values of a column that need no quotes or escapes.
+enum Plain<'a> {
+    Integers(&'a [i64]),
+    Doubles(&'a [f64]),
+    Texts(&'a [i64], &'a [u8]),
+    None,
+}
+
+/// Writes the usual values of a column, having looked at its type and for special bytes only once.
+pub struct Speller<'a>(Plain<'a>, Option<Bits>);
+
+impl<'a> Speller<'a> {
+    pub fn new(column: &'a Column, ty: &Type, rows: usize, is_special: impl Fn(u8) -> bool) -> Self {
+        let plain = match (column, ty) {
+            (Column::Words { values, .. }, Type::Int | Type::Long) => Plain::Integers(values),
+            (Column::Words { values, .. }, Type::Double) => Plain::Doubles(bytemuck::cast_slice(values)),
+            (Column::Strings { offsets, data, .. }, Type::Text)
+                if !scan::has_any(&data[offsets[0] as usize..offsets[rows] as usize], is_special) =>
+            {
+                Plain::Texts(offsets, data)
+            }
+            _ => Plain::None,
+        };
+        Self(plain, column.validity(rows))
+    }
+
+    /// Whether it wrote the value. A text is written by `write_text`, which may refuse it too.
+    #[inline(always)]
+    pub fn write(&self, row: usize, out: &mut Vec<u8>, write_text: impl Fn(Span, &mut Vec<u8>) -> bool) -> bool {
+        match self.0 {
+            _ if self.1.as_ref().is_some_and(|valid| !valid.get(row)) => return false,
+            Plain::Integers(values) => digits::write_integer(values[row], out),
+            Plain::Doubles(values) if values[row].is_finite() => text::write_finite(values[row], out),
+            Plain::Texts(offsets, text) => {
+                return write_text(Span { text, start: offsets[row] as usize, end: offsets[row + 1] as usize }, out);
+            }
+            _ => return false,
+        }
+        true
+    }
+}
+
 /// Each row to show, as its batch and its place there, in step order.
 pub fn merged_rows(batches: &[Batch]) -> Vec<(usize, usize)> {
     let mut rows: Vec<_> =
@@ -76,13 +121,15 @@ pub fn merged_rows(batches: &[Batch]) -> Vec<(usize, usize)> {
 /// Encodes `rows` rows, on several threads if they are many, and writes them in order.
 pub fn write_rows(out: &mut Out, rows: usize, encode: impl Fn(Range<usize>, &mut Vec<u8>) + Sync) -> Result<()> {
     const PART: usize = 1024;
-    let part = |index: usize| {
-        let (range, mut text) = (index * PART..rows.min((index + 1) * PART), Vec::new());
-        text.reserve(range.len() * 64);
+    let part = |range: Range<usize>| {
+        let mut text = Vec::with_capacity(range.len() * 160);
         encode(range, &mut text);
         text
     };
+    if rows <= PART || rayon::current_num_threads() == 1 {
+        return Ok(out.write_all(&part(0..rows))?);
+    }
     let parts: Vec<Vec<u8>> =
-        if rows <= PART { vec![part(0)] } else { (0..rows.div_ceil(PART)).into_par_iter().map(part).collect() };
+        (0..rows).into_par_iter().step_by(PART).map(|start| part(start..rows.min(start + PART))).collect();
     Ok(parts.iter().try_for_each(|text| out.write_all(text))?)
 }

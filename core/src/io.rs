@@ -3,30 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use arrow_array::ArrayRef;
+use millrace_kernels::Bits;
 
-use crate::data::Step;
-use crate::data::arrow::from_arrow;
+use crate::data::{Series, Step, Steps};
 use crate::plan::Shape;
 use crate::text::Spelling;
-use crate::{Batch, Column, Fault, Limits, Notes, Result, Schema, Type};
+use crate::{Batch, Change, Column, Failures, Fault, Limits, Notes, Result, Schema};
 
-/// A column that cannot fail to convert, left as it is until its rows' turn so that it is converted in the cache.
-#[derive(Clone, Debug)]
+/// A column that can have no bad value. It is read when its rows' turn comes, so that it is then in the cache.
 pub struct Deferred {
     pub column: usize,
-    pub array: ArrayRef,
-    pub ty: Type,
-}
-
-impl Deferred {
-    pub fn convert(&self) -> Result<Column> {
-        from_arrow(&self.array, &self.ty, &Spelling::default(), &mut Vec::new())
-    }
+    pub read: Box<dyn FnOnce() -> Result<Column> + Send>,
 }
 
 /// Records in the order they were read.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct Records {
     /// Its steps are not yet stamped, and hold only each record's [`position`](Self::position).
     pub batch: Batch,
@@ -36,31 +27,47 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn new(columns: Vec<Column>, changes: Vec<crate::Change>, positions: impl IntoIterator<Item = i64>) -> Self {
-        let positions: Vec<i64> = positions.into_iter().map(|position| Step::sequence_of(position, false)).collect();
-        let positions = arrow_buffer::ScalarBuffer::from(positions);
-        let steps = crate::data::Steps { times: positions.clone(), sequences: positions, lineages: Column::Null };
-        Self { batch: Batch::new(columns, changes, steps), ..Self::default() }
+    pub fn new(columns: Vec<Column>, changes: Vec<Change>, positions: impl IntoIterator<Item = i64>) -> Self {
+        let positions: Vec<i64> = positions.into_iter().collect();
+        match positions.first() {
+            Some(&first) if positions.array_windows().fold(true, |all, [a, b]| all & (a + 1 == *b)) => {
+                Self::consecutive(columns, changes, first, positions.len())
+            }
+            _ => Self::at(columns, changes, positions.into_iter().map(|at| Step::sequence_of(at, false)).collect()),
+        }
+    }
+
+    /// The `rows` records from the position `first` on.
+    pub fn consecutive(columns: Vec<Column>, changes: Vec<Change>, first: i64, rows: usize) -> Self {
+        Self::at(columns, changes, Step::sequences_from(first, rows))
+    }
+
+    fn at(columns: Vec<Column>, changes: Vec<Change>, positions: Series) -> Self {
+        Self { batch: Batch::new(columns, changes, Steps::new(positions.clone(), positions)), ..Self::default() }
     }
 
     /// The line or row of a record, from 1.
     pub fn position(&self, row: usize) -> i64 {
-        Step::number_of(self.batch.steps.sequences[row])
+        Step::number_of(self.batch.steps.sequences.get(row))
     }
 
     pub fn convert_deferred(&mut self) -> Result<()> {
         for deferred in self.deferred.drain(..) {
-            self.batch.columns[deferred.column] = deferred.convert()?;
+            self.batch.columns[deferred.column] = (deferred.read)()?;
         }
         Ok(())
     }
 
     /// Moves the rows that failed to [`bad`](Self::bad), each with its `text`. No column may still be deferred.
-    pub fn set_aside(&mut self, mut failures: crate::Failures, text: impl Fn(usize) -> Option<String>) {
-        if failures.is_empty() {
-            return;
+    pub fn set_aside(&mut self, failures: Failures, text: impl Fn(usize) -> Option<String>) {
+        if !failures.is_empty() {
+            self.keep(Bits::filled(self.batch.len(), true), failures, text);
         }
-        let mut kept = millrace_kernels::Bits::filled(self.batch.len(), true);
+    }
+
+    /// The same, and the rows that `kept` lacks were never records.
+    pub fn keep(&mut self, mut kept: Bits, mut failures: Failures, text: impl Fn(usize) -> Option<String>) {
+        failures.retain(|(row, _)| kept.get(*row as usize));
         failures.sort_by_key(|(row, _)| *row);
         failures.dedup_by_key(|(row, _)| *row);
         for (row, fault) in failures {

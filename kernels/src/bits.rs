@@ -1,3 +1,5 @@
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 use serde::{Deserialize, Serialize};
 
 /// One bit for each row. The bits past the end of the last word are always zero.
@@ -8,10 +10,12 @@ pub struct Bits {
 }
 
 impl Bits {
+    #[inline]
     pub fn filled(len: usize, value: bool) -> Self {
         Self::from_words(vec![if value { u64::MAX } else { 0 }; len.div_ceil(64)], len)
     }
 
+    #[inline]
     pub fn from_words(mut words: Vec<u64>, len: usize) -> Self {
         words.resize(len.div_ceil(64), 0);
         if let (Some(last), used @ 1..) = (words.last_mut(), len % 64) {
@@ -33,6 +37,18 @@ impl Bits {
         Self { words, len }
     }
 
+    pub fn from_flags(flags: &[bool]) -> Self {
+        let bytes: &[u8] = bytemuck::cast_slice(flags);
+        let (blocks, rest) = bytes.as_chunks();
+        let mut words = vec![0; flags.len().div_ceil(64)];
+        dispatch!(Level::new(), simd => for (word, block) in words.iter_mut().zip(blocks) {
+            *word = u8x64::load_array_ref(simd, block).simd_eq(1).to_bitmask();
+        });
+        rest.iter().enumerate().for_each(|(lane, &flag)| words[blocks.len()] |= u64::from(flag) << lane);
+        Self { words, len: flags.len() }
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -70,7 +86,8 @@ impl Bits {
     }
 
     pub fn all(&self) -> bool {
-        self.count() == self.len
+        let (whole, rest) = self.words.split_at(self.len / 64);
+        whole.iter().all(|&word| word == u64::MAX) && rest.iter().all(|&word| word == (1 << (self.len % 64)) - 1)
     }
 
     pub fn and(self, other: &Self) -> Self {
@@ -91,7 +108,9 @@ impl Bits {
     }
 
     pub fn slice(&self, start: usize, len: usize) -> Self {
-        Self::from_fn(len, |index| self.get(start + index))
+        let word = |index: usize| u128::from(*self.words.get(start / 64 + index).unwrap_or(&0));
+        let shifted = |index: usize| ((word(index) | word(index + 1) << 64) >> (start % 64)) as u64;
+        Self::from_words((0..len.div_ceil(64)).map(shifted).collect(), len)
     }
 
     fn combine(mut self, other: &Self, operation: impl Fn(u64, u64) -> u64) -> Self {

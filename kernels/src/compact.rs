@@ -2,6 +2,20 @@
 
 use crate::{Bits, vectorised};
 
+/// The places of the set bits of each byte, first.
+static PLACES: [[u32; 8]; 256] = {
+    let (mut places, mut byte) = ([[0; 8]; 256], 0);
+    while byte < 256 {
+        let (mut rest, mut count) = (byte as u8, 0);
+        while rest != 0 {
+            places[byte][count] = rest.trailing_zeros();
+            (rest, count) = (rest & (rest - 1), count + 1);
+        }
+        byte += 1;
+    }
+    places
+};
+
 /// The indices of the set bits, ascending.
 pub fn indices(mask: &Bits) -> Vec<u32> {
     // Writing in groups, past the last set bit, saves a mispredicted branch for most words.
@@ -11,6 +25,9 @@ pub fn indices(mask: &Bits) -> Vec<u32> {
     vectorised(
         #[inline(always)]
         || {
+            if count > 5 * mask.words().len() {
+                return dense_indices(mask.words(), &mut out);
+            }
             let mut written = 0;
             for (index, mut word) in mask.words().iter().copied().enumerate() {
                 let (base, end) = (index as u32 * 64, written + word.count_ones() as usize);
@@ -29,6 +46,18 @@ pub fn indices(mask: &Bits) -> Vec<u32> {
     out
 }
 
+#[inline(always)]
+fn dense_indices(words: &[u64], out: &mut [u32]) {
+    let (mut written, mut base) = (0, 0);
+    for word in words {
+        for byte in word.to_le_bytes() {
+            let indices = PLACES[usize::from(byte)].map(|place| base + place);
+            out[written..written + 8].copy_from_slice(&indices);
+            (written, base) = (written + byte.count_ones() as usize, base + 8);
+        }
+    }
+}
+
 /// Draws `values` into the cache in one sweep, if `reads` scattered reads would touch a good share of them.
 /// Memory gives a sweep about twice as fast.
 #[inline]
@@ -40,12 +69,47 @@ fn warm<T: Copy>(values: &[T], reads: usize) {
     }
 }
 
+/// Starts the reads of `values[row]` for each row, if they would miss the cache. A loop that does more with each
+/// value has only a few of them under way at a time.
+#[inline]
+pub fn fetch<T>(values: &[T], rows: &[u32], word: impl Fn(&T) -> u64) {
+    const CACHED_BYTES: usize = 512 * 1024;
+    if size_of_val(values) > CACHED_BYTES {
+        std::hint::black_box(
+            rows.iter().fold(0, |all, &row| all ^ word(&values[(row as usize).min(values.len() - 1)])),
+        );
+    }
+}
+
+/// Whether `rows` are all of `len` rows, in order.
+pub fn is_whole(rows: &[u32], len: usize) -> bool {
+    rows.len() == len
+        && vectorised(
+            #[inline(always)]
+            || rows.iter().enumerate().fold(0, |wrong, (at, row)| wrong | (row ^ at as u32)) == 0,
+        )
+}
+
+pub fn has_none(rows: &[u32]) -> bool {
+    vectorised(
+        #[inline(always)]
+        || rows.iter().fold(0, |most, &row| row.max(most)) == crate::NONE,
+    )
+}
+
 /// `values[row]` for each row. A row out of range, such as [`NONE`](crate::NONE), gives the default.
 #[inline]
 pub fn gather<T: Copy + Default>(values: &[T], rows: &[u32]) -> Vec<T> {
     let missing = T::default();
     warm(values, rows.len());
     rows.iter().map(|&row| *values.get(row as usize).unwrap_or(&missing)).collect()
+}
+
+/// Puts each of `incoming` in its row of `values` in turn, and gives what each replaced.
+pub fn exchange<T: Copy>(values: &mut [T], rows: &[u32], incoming: &[T]) -> Vec<T> {
+    let mut replaced = incoming.to_vec();
+    replaced.iter_mut().zip(rows).for_each(|(value, &row)| std::mem::swap(value, &mut values[row as usize]));
+    replaced
 }
 
 /// Gathers byte strings, of which string `n` is `data[offsets[n]..offsets[n + 1]]`. A row out of range is empty.
@@ -68,9 +132,10 @@ pub fn gather_strings(offsets: &[i64], data: &[u8], rows: &[u32]) -> (Vec<i64>, 
     let mut out = vec![0; total + WIDE_COPY];
     for (&row, &at) in rows.iter().zip(&new_offsets) {
         let ((start, len), at) = (bounds(row), at as usize);
-        match data.get(start..start + WIDE_COPY) {
-            Some(wide) if len <= WIDE_COPY => out[at..at + WIDE_COPY].copy_from_slice(wide),
-            _ => copy_long(&data[start..start + len], &mut out[at..at + len]),
+        if len <= WIDE_COPY {
+            out[at..at + WIDE_COPY].copy_from_slice(&crate::scan::wide_at(data, start).to_le_bytes());
+        } else {
+            copy_long(&data[start..start + len], &mut out[at..at + len]);
         }
     }
     out.truncate(total);

@@ -1,6 +1,11 @@
 //! Comparisons that give one bit for each row.
 
-use crate::{Bits, Operand, vectorised};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x8, i64x8};
+
+use crate::{Bits, Operand};
+
+const LANES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
@@ -38,72 +43,60 @@ impl Comparison {
     }
 }
 
-pub fn integers(comparison: Comparison, left: Operand<i64>, right: Operand<i64>, rows: usize) -> Bits {
-    compare(comparison, left, right, rows)
-}
-
-pub fn floats(comparison: Comparison, left: Operand<f64>, right: Operand<f64>, rows: usize) -> Bits {
-    compare(comparison, left, right, rows)
-}
-
-fn compare<T: PartialOrd + Copy>(comparison: Comparison, left: Operand<T>, right: Operand<T>, rows: usize) -> Bits {
-    let left = match (left, right) {
-        (Operand::All(a), Operand::All(b)) => return Bits::filled(rows, comparison.holds(&a, &b)),
-        (Operand::All(_), Operand::Each(_)) => return compare(comparison.mirrored(), right, left, rows),
-        (Operand::Each(values), _) => values,
-    };
-    macro_rules! loop_for_each {
-        ($($name:ident),*) => {
-            match comparison {
-                $(Comparison::$name => pack(left, right, |a, b| Comparison::$name.holds(&a, &b)),)*
+/// Makes the function that compares values of one type, eight to a vector.
+macro_rules! comparer {
+    ($name:ident, $element:ty, $vector:ident) => {
+        pub fn $name(comparison: Comparison, left: Operand<$element>, right: Operand<$element>, rows: usize) -> Bits {
+            let left = match (left, right) {
+                (Operand::All(a), Operand::All(b)) => return Bits::filled(rows, comparison.holds(&a, &b)),
+                (Operand::All(_), Operand::Each(_)) => return $name(comparison.mirrored(), right, left, rows),
+                (Operand::Each(values), _) => values,
+            };
+            let mut words = vec![0; left.len().div_ceil(64)];
+            let whole = left.len() / LANES * LANES;
+            if whole > 0 {
+                let (bytes, left) = (bytemuck::cast_slice_mut::<u64, u8>(&mut words), left.as_chunks::<LANES>().0);
+                dispatch!(Level::new(), simd => {
+                    let load = |values| $vector::load_array_ref(simd, values);
+                    match comparison {
+                        Comparison::Equal => pack!(bytes, load, left, simd_eq, right),
+                        Comparison::NotEqual => pack!(bytes, load, left, simd_ne, right),
+                        Comparison::Less => pack!(bytes, load, left, simd_lt, right),
+                        Comparison::LessOrEqual => pack!(bytes, load, left, simd_le, right),
+                        Comparison::Greater => pack!(bytes, load, left, simd_gt, right),
+                        Comparison::GreaterOrEqual => pack!(bytes, load, left, simd_ge, right),
+                    }
+                });
+                words.iter_mut().for_each(|word| *word = u64::from_le(*word));
             }
-        };
-    }
-    loop_for_each!(Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual)
+            for (row, a) in left.iter().enumerate().skip(whole) {
+                let b = match right {
+                    Operand::All(b) => b,
+                    Operand::Each(right) => right[row],
+                };
+                words[row / 64] |= u64::from(comparison.holds(a, &b)) << (row % 64);
+            }
+            Bits::from_words(words, left.len())
+        }
+    };
 }
 
-/// Packs the result of `test` for each row into bits.
-#[inline(always)]
-pub(crate) fn pack<T: Copy>(left: &[T], right: Operand<T>, test: impl Fn(T, T) -> bool) -> Bits {
-    let mut words = vec![0; left.len().div_ceil(64)];
-    let (blocks, rest) = left.as_chunks::<64>();
-    if !blocks.is_empty() {
-        vectorised(
-            #[inline(always)]
-            || match right {
-                Operand::All(b) => {
-                    for (word, a) in words.iter_mut().zip(blocks) {
-                        *word = pack_block(|lane| test(a[lane], b));
-                    }
+macro_rules! pack {
+    ($bytes:ident, $load:ident, $left:ident, $test:ident, $right:ident) => {
+        match $right {
+            Operand::All(b) => {
+                for (byte, a) in $bytes.iter_mut().zip($left) {
+                    *byte = $load(a).$test(b).to_bitmask() as u8;
                 }
-                Operand::Each(right) => {
-                    for ((word, a), b) in words.iter_mut().zip(blocks).zip(right.as_chunks::<64>().0) {
-                        *word = pack_block(|lane| test(a[lane], b[lane]));
-                    }
+            }
+            Operand::Each(right) => {
+                for ((byte, a), b) in $bytes.iter_mut().zip($left).zip(right.as_chunks::<LANES>().0) {
+                    *byte = $load(a).$test($load(b)).to_bitmask() as u8;
                 }
-            },
-        );
-    }
-    for (lane, &a) in rest.iter().enumerate() {
-        let b = match right {
-            Operand::All(b) => b,
-            Operand::Each(right) => right[blocks.len() * 64 + lane],
-        };
-        words[blocks.len()] |= u64::from(test(a, b)) << lane;
-    }
-    Bits::from_words(words, left.len())
+            }
+        }
+    };
 }
 
-/// Compares into bytes, which vectorises on every target, then gathers eight of them with each multiplication.
-#[inline(always)]
-fn pack_block(test: impl Fn(usize) -> bool) -> u64 {
-    let mut bytes = [0_u8; 64];
-    for (lane, byte) in bytes.iter_mut().enumerate() {
-        *byte = u8::from(test(lane));
-    }
-    let mut word = 0;
-    for (index, eight) in bytes.as_chunks::<8>().0.iter().enumerate() {
-        word |= (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (index * 8);
-    }
-    word
-}
+comparer!(integers, i64, i64x8);
+comparer!(floats, f64, f64x8);

@@ -4,11 +4,13 @@
 //! its own table entry, so the usual key is hashed and compared as two words. A longer one is entered by its hash.
 
 use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
 
 use foldhash::fast::RandomState;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Bits, NONE};
+use crate::scan::wide_at;
+use crate::{Bits, NONE, compact};
 
 /// First bytes of a part, or of a table entry, that are not a short length.
 const LONG_PART: u8 = 252;
@@ -58,22 +60,19 @@ fn short_string(data: &[u8], start: usize, end: usize) -> Option<(u128, usize)> 
     const MASKS: [u128; 16] = {
         let (mut masks, mut len) = ([0; 16], 0);
         while len < 16 {
-            masks[len] = (1 << (8 * len)) - 1;
+            masks[len] = ((1 << (8 * len)) - 1) << 8;
             len += 1;
         }
         masks
     };
     let len = end - start;
     let mask = MASKS.get(len)?;
-    let wide = data[start..].first_chunk::<16>().copied().unwrap_or_else(|| padded(&data[start..end]));
-    Some(((u128::from_le_bytes(wide) & mask) << 8 | len as u128, len + 1))
-}
-
-#[cold]
-fn padded(bytes: &[u8]) -> [u8; 16] {
-    let mut wide = [0; 16];
-    wide[..bytes.len()].copy_from_slice(bytes);
-    wide
+    // The byte before the string makes room for its length, and spares a shift.
+    let wide = match start.checked_sub(1) {
+        Some(before) => wide_at(data, before),
+        None => wide_at(data, 0) << 8,
+    };
+    Some((wide & mask | len as u128, len + 1))
 }
 
 impl KeyPart<'_> {
@@ -91,22 +90,24 @@ impl KeyPart<'_> {
 }
 
 #[inline(always)]
-fn short_key(parts: &[KeyPart], row: usize) -> Option<Packed> {
+fn short_key(parts: &[KeyPart], row: usize) -> Option<u128> {
     let (mut key, mut used) = (0, 0);
     for part in parts {
         let (bits, len) = part.short(row).filter(|(_, len)| used + len <= 16)?;
         key |= bits << (8 * used);
         used += len;
     }
-    Some(split(key))
+    Some(key)
 }
 
-/// Replaces the contents of `out` with the encoding of one row's key.
+/// Appends the encoding of one row's key.
+#[inline]
 pub fn encode(parts: &[KeyPart], row: usize, out: &mut Vec<u8>) {
-    out.clear();
     for part in parts {
         if let Some((bits, len)) = part.short(row) {
-            out.extend_from_slice(&bits.to_le_bytes()[..len]);
+            let end = out.len() + len;
+            out.extend_from_slice(&bits.to_le_bytes());
+            out.truncate(end);
         } else if let KeyValues::Strings { offsets, data } = part.values {
             let text = &data[offsets[row] as usize..offsets[row + 1] as usize];
             out.push(LONG_PART);
@@ -116,23 +117,64 @@ pub fn encode(parts: &[KeyPart], row: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// The table entry of each row's key. A long key is entered by what `hash_long` makes of its encoding.
-fn pack(parts: &[KeyPart], rows: usize, hash_long: impl Fn(&[u8]) -> Packed) -> Vec<Packed> {
-    let mut encoded = Vec::new();
-    let mut long = |row: usize| {
-        encode(parts, row, &mut encoded);
-        hash_long(&encoded)
-    };
-    match *parts {
-        [KeyPart { values: KeyValues::Words(values), valid: None }] => {
-            values.iter().map(|&value| split(short_word(value).0)).collect()
+/// Gives whether any is long. Apart, since it then keeps all in registers.
+#[inline(never)]
+fn pack_strings(offsets: &[i64], data: &[u8], keys: &mut [Packed]) -> bool {
+    let mut has_long = false;
+    for (key, &[start, end]) in keys.iter_mut().zip(offsets.array_windows()) {
+        match short_string(data, start as usize, end as usize) {
+            Some((bits, _)) => *key = split(bits),
+            None => (key[0], has_long) = (HASHED_KEY.into(), true),
         }
-        [KeyPart { values: KeyValues::Strings { offsets, data }, valid: None }] => {
-            let short = |ends: &[i64]| short_string(data, ends[0] as usize, ends[1] as usize);
-            let key = |(row, ends)| short(ends).map_or_else(|| long(row), |(bits, _)| split(bits));
-            offsets.windows(2).enumerate().map(key).collect()
+    }
+    has_long
+}
+
+/// The keys of a batch.
+struct Entries {
+    keys: Vec<Packed>,
+    /// The encodings of the long keys, end to end, and where each row's starts. Both are empty if there are none.
+    long: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Entries {
+    /// A long key is entered by what `hash_long` makes of its encoding.
+    fn new(parts: &[KeyPart], rows: usize, hash_long: impl Fn(&[u8]) -> Packed) -> Self {
+        let mut has_long = false;
+        let mut keys = vec![[0; 2]; rows];
+        match *parts {
+            [KeyPart { values: KeyValues::Words(values), valid: None }] => {
+                keys.iter_mut().zip(values).for_each(|(key, &value)| *key = split(short_word(value).0))
+            }
+            [KeyPart { values: KeyValues::Strings { offsets, data }, valid: None }] => {
+                has_long = pack_strings(offsets, data, &mut keys);
+            }
+            _ => {
+                for (row, key) in keys.iter_mut().enumerate() {
+                    let short = short_key(parts, row);
+                    (*key, has_long) = (split(short.unwrap_or(HASHED_KEY.into())), has_long | short.is_none());
+                }
+            }
         }
-        _ => (0..rows).map(|row| short_key(parts, row).unwrap_or_else(|| long(row))).collect(),
+        let (mut long, mut starts) = (Vec::new(), Vec::new());
+        if has_long {
+            for (row, key) in keys.iter_mut().enumerate() {
+                let start = *starts.push_mut(long.len());
+                if is_long(*key) {
+                    encode(parts, row, &mut long);
+                    *key = hash_long(&long[start..]);
+                }
+            }
+            starts.push(long.len());
+        }
+        Self { keys, long, starts }
+    }
+
+    /// Empty for a short key.
+    #[inline]
+    fn long(&self, row: usize) -> &[u8] {
+        self.starts.get(row..row + 2).map_or(&[], |ends| &self.long[ends[0]..ends[1]])
     }
 }
 
@@ -176,16 +218,11 @@ impl KeyTable {
         if parts.is_empty() {
             return vec![if rows == 0 { NONE } else { self.insert([0, 0], &[]) }; rows];
         }
-        let keys = pack(parts, rows, |long| self.hashed(long));
-        let (mut slots, mut long) = (self.probe(&keys, parts), Vec::new());
-        if slots.contains(&NONE) {
-            for (row, slot) in slots.iter_mut().enumerate().filter(|(_, slot)| **slot == NONE) {
-                if is_long(keys[row]) {
-                    encode(parts, row, &mut long)
-                } else {
-                    long.clear()
-                }
-                *slot = self.insert(keys[row], &long);
+        let entries = Entries::new(parts, rows, |long| self.hashed(long));
+        let mut slots = self.probe(&entries);
+        if compact::has_none(&slots) {
+            for row in compact::indices(&Bits::from_fn(rows, |row| slots[row] == NONE)) {
+                slots[row as usize] = self.insert(entries.keys[row as usize], entries.long(row as usize));
             }
         }
         slots
@@ -193,7 +230,7 @@ impl KeyTable {
 
     /// The slot of each row's key, or [`NONE`].
     pub fn find(&self, parts: &[KeyPart], rows: usize) -> Vec<u32> {
-        self.probe(&pack(parts, rows, |long| self.hashed(long)), parts)
+        self.probe(&Entries::new(parts, rows, |long| self.hashed(long)))
     }
 
     #[inline(always)]
@@ -201,36 +238,37 @@ impl KeyTable {
         self.hasher.hash_one((key[0], key[1])) as u32
     }
 
-    fn probe(&self, keys: &[Packed], parts: &[KeyPart]) -> Vec<u32> {
+    /// The slot that is `distance` buckets on from the home of each key, and which of those are another key's.
+    #[inline(never)]
+    fn look(&self, keys: &[Packed], distance: usize) -> (Vec<u32>, Vec<u32>) {
         let (buckets, known, mask) = (&self.buckets[..], &self.key_of_slot[..], self.buckets.len() - 1);
-        let Some(last) = known.len().checked_sub(1) else { return vec![NONE; keys.len()] };
-        let is_other = |slot: u32, key: Packed| {
-            let found = known[last.min(slot as usize)];
-            (slot != NONE) & ((found[0] ^ key[0]) | (found[1] ^ key[1]) != 0)
+        let slots: Vec<u32> =
+            keys.iter().map(|&key| buckets[(self.home(key) as usize).wrapping_add(distance) & mask]).collect();
+        let Some(last) = known.len().checked_sub(1) else { return (slots, Vec::new()) };
+        compact::fetch(known, &slots, |key| key[0]);
+        let is_other = |(&slot, key): (&u32, &Packed)| {
+            let found = select_unpredictable(slot == NONE, key, &known[last.min(slot as usize)]);
+            (found[0] ^ key[0]) | (found[1] ^ key[1]) != 0
         };
-        let homes: Vec<u32> = keys.iter().map(|&key| self.home(key)).collect();
-        let mut slots: Vec<u32> = homes.iter().map(|&home| buckets[home as usize & mask]).collect();
-        let (mut unsettled, mut count) = (vec![0; keys.len()], 0);
-        for (row, (&slot, &key)) in (0_u32..).zip(slots.iter().zip(keys)) {
-            unsettled[count] = row;
-            count += usize::from(is_other(slot, key));
+        let flags: Vec<bool> = slots.iter().zip(keys).map(is_other).collect();
+        (slots, compact::indices(&Bits::from_flags(&flags)))
+    }
+
+    fn probe(&self, entries: &Entries) -> Vec<u32> {
+        let (keys, buckets) = (&entries.keys[..], &self.buckets[..]);
+        let ((mut slots, mut unsettled), mut distance) = (self.look(keys, 0), 0);
+        while !unsettled.is_empty() {
+            distance += 1;
+            let (next, others) = self.look(&compact::gather(keys, &unsettled), distance);
+            unsettled.iter().zip(next).for_each(|(&row, slot)| slots[row as usize] = slot);
+            unsettled = compact::gather(&unsettled, &others);
         }
-        for distance in 1.. {
-            for at in 0..std::mem::take(&mut count) {
-                let row = unsettled[at] as usize;
-                slots[row] = buckets[(homes[row] as usize).wrapping_add(distance) & mask];
-                unsettled[count] = row as u32;
-                count += usize::from(is_other(slots[row], keys[row]));
-            }
-            if count == 0 {
-                break;
-            }
-        }
-        if !self.long_key_of_slot.is_empty() {
-            let mut long = Vec::new();
-            for row in (0..keys.len()).filter(|&row| is_long(keys[row])) {
-                encode(parts, row, &mut long);
-                slots[row] = buckets[self.bucket_of(keys[row], &long)];
+        if !entries.long.is_empty() {
+            for (row, slot) in slots.iter_mut().enumerate().filter(|(row, slot)| **slot != NONE && is_long(keys[*row]))
+            {
+                if *self.long_key_of_slot[*slot as usize] != *entries.long(row) {
+                    *slot = buckets[self.bucket_of(keys[row], entries.long(row))];
+                }
             }
         }
         slots
@@ -267,7 +305,7 @@ impl KeyTable {
     }
 
     fn store(&mut self, slot: usize, key: Packed, long: &[u8]) {
-        self.key_of_slot.resize(self.key_of_slot.len().max(slot + 1), FREE_SLOT);
+        crate::grow(&mut self.key_of_slot, slot + 1, FREE_SLOT);
         self.key_of_slot[slot] = key;
         if !long.is_empty() {
             self.long_key_of_slot.resize_with(self.key_of_slot.len(), Box::default);
@@ -338,7 +376,7 @@ impl<'de> Deserialize<'de> for KeyTable {
         for (slot, key) in keys.into_iter().enumerate() {
             match key {
                 None => table.free.push(slot as u32),
-                Some(key) if key.len() <= 16 => table.store(slot, split(u128::from_le_bytes(padded(&key))), &[]),
+                Some(key) if key.len() <= 16 => table.store(slot, split(wide_at(&key, 0)), &[]),
                 Some(key) => table.store(slot, table.hashed(&key), &key),
             }
         }

@@ -7,19 +7,21 @@ pub mod biquad;
 mod bits;
 pub mod compact;
 pub mod compare;
+pub mod digits;
 pub mod edges;
 pub mod fourier;
 pub mod keys;
 pub mod map;
 pub mod reduce;
 pub mod scan;
+pub mod search;
 pub mod signal;
 mod sum;
 
 use std::ops::{Add, Mul, Sub};
 
 pub use bits::Bits;
-pub use sum::ExactSum;
+pub use sum::{ExactSum, ProductSum};
 
 /// The row index or slot that stands for "none".
 pub const NONE: u32 = u32::MAX;
@@ -29,6 +31,19 @@ pub const NONE: u32 = u32::MAX;
 pub enum Operand<'a, T> {
     Each(&'a [T]),
     All(T),
+}
+
+/// Lengthens state that is indexed by slot or by row.
+#[inline]
+pub fn grow<T: Clone>(values: &mut Vec<T>, len: usize, fresh: T) {
+    /// A longer vector is slow to move, and the pages that it does not use take no memory.
+    const SMALL_BYTES: usize = 1 << 20;
+    if values.len() < len {
+        if values.capacity() < len && len * size_of::<T>() < SMALL_BYTES {
+            values.reserve_exact(len + len / 8 - values.len());
+        }
+        values.resize(len, fresh);
+    }
 }
 
 /// A double, or a vector of them.

@@ -1,9 +1,106 @@
 //! Scanning text for its structure.
 
-use crate::{Operand, compact, compare};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 
-/// The position of every `separator` and line feed in `text`.
-pub fn field_ends(text: &[u8], separator: u8) -> Vec<u32> {
-    let ends = compare::pack(text, Operand::All(separator), |byte, separator| (byte == separator) | (byte == b'\n'));
-    compact::indices(&ends)
+use crate::{Bits, compact, vectorised};
+
+/// `N` bytes from `at` on. Those past the end are zero.
+#[cold]
+fn padded<const N: usize>(text: &[u8], at: usize) -> [u8; N] {
+    let (mut whole, rest) = ([0; N], text.get(at..).unwrap_or_default());
+    whole[..rest.len().min(N)].copy_from_slice(&rest[..rest.len().min(N)]);
+    whole
+}
+
+/// Makes a function that reads a number's worth of bytes, so that a short string can be handled as a whole.
+macro_rules! reader {
+    ($name:ident, $number:ty) => {
+        /// The bytes from `at` on, the first of them lowest. Those past the end are zero.
+        #[inline(always)]
+        pub fn $name(text: &[u8], at: usize) -> $number {
+            #[cold]
+            #[inline(never)]
+            fn at_end(text: &[u8], at: usize) -> $number {
+                <$number>::from_le_bytes(padded(text, at))
+            }
+            match text.get(at..at.wrapping_add(size_of::<$number>())).and_then(<[u8]>::first_chunk) {
+                Some(whole) => <$number>::from_le_bytes(*whole),
+                None => at_end(text, at),
+            }
+        }
+    };
+}
+
+reader!(word_at, u64);
+reader!(wide_at, u128);
+
+/// Appends `text[start..end]`. A short string is copied as one vector, which is several times as fast as a call.
+#[inline(always)]
+pub fn append(text: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
+    const WIDE: usize = 16;
+    #[inline(never)]
+    fn append_long(text: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(text);
+    }
+    if end - start > WIDE {
+        return append_long(&text[start..end], out);
+    }
+    let len = out.len() + (end - start);
+    out.extend_from_slice(&wide_at(text, start).to_le_bytes());
+    out.truncate(len);
+}
+
+/// Whether any item passes `test`. It does not stop early, and so is vectorised.
+#[inline]
+pub fn has_any<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> bool {
+    vectorised(
+        #[inline(always)]
+        || items.iter().fold(0, |any, &item| any | u8::from(test(item))) != 0,
+    )
+}
+
+pub struct Fields {
+    /// The position of every separator and line feed.
+    pub ends: Vec<u32>,
+    pub lines: usize,
+    pub quotes: usize,
+    pub has_returns: bool,
+    pub is_ascii: bool,
+}
+
+pub fn fields(text: &[u8], separator: u8) -> Fields {
+    let (mut words, (blocks, rest)) = (vec![0; text.len().div_ceil(64)], text.as_chunks());
+    let last = padded(rest, 0);
+    let (lines, quotes, has_returns, high_bits) = dispatch!(Level::new(), simd => {
+        let (mut lines, mut quotes, mut returns, mut all) = (0, 0, 0, u8x64::splat(simd, 0));
+        for (word, block) in words.iter_mut().zip(blocks.iter().chain([&last])) {
+            let block = u8x64::load_array_ref(simd, block);
+            let feeds = block.simd_eq(b'\n').to_bitmask();
+            *word = feeds | block.simd_eq(separator).to_bitmask();
+            lines += feeds.count_ones() as usize;
+            quotes += block.simd_eq(b'"').to_bitmask().count_ones() as usize;
+            returns |= block.simd_eq(b'\r').to_bitmask();
+            all |= block;
+        }
+        (lines, quotes, returns != 0, all.reduce_max())
+    });
+    Fields {
+        ends: compact::indices(&Bits::from_words(words, text.len())),
+        lines,
+        quotes,
+        has_returns,
+        is_ascii: high_bits.is_ascii(),
+    }
+}
+
+/// The rows of a column of strings that are `wanted`. String `n` is `data[offsets[n]..offsets[n + 1]]`.
+pub fn equal_strings(offsets: &[i64], data: &[u8], wanted: &[u8]) -> Bits {
+    let head = wide_at(wanted, 0);
+    let mask = u128::MAX.unbounded_shr(128 - 8 * wanted.len().min(16) as u32);
+    Bits::from_fn(offsets.len() - 1, |row| {
+        let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
+        let is_alike = (end - start == wanted.len()) & (wide_at(data, start) & mask == head);
+        if wanted.len() > 16 { is_alike && data[start..end] == *wanted } else { is_alike }
+    })
 }

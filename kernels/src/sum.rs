@@ -33,6 +33,11 @@ fn two_sum(a: f64, b: f64) -> (f64, f64) {
     (sum, (a - (sum - b_part)) + (b - b_part))
 }
 
+#[inline]
+fn two_product(a: f64, b: f64) -> (f64, f64) {
+    (a * b, a.mul_add(b, -(a * b)))
+}
+
 /// Adds to parts that ascend in size and do not overlap, and keeps them so.
 fn grow(parts: &mut Vec<f64>, mut value: f64) {
     parts.retain_mut(|part| {
@@ -44,7 +49,56 @@ fn grow(parts: &mut Vec<f64>, mut value: f64) {
     }
 }
 
+/// A sum of products. What rounding takes from each is summed apart, so that two doubles are enough for each sum.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ProductSum {
+    rounded: ExactSum,
+    errors: ExactSum,
+}
+
+impl ProductSum {
+    /// Adds `a * b`, or with a `sign` of -1 removes it.
+    #[inline]
+    pub fn change(&mut self, a: f64, b: f64, sign: i8) {
+        let (product, error) = two_product(a, b);
+        self.rounded.change(product, sign);
+        if product.is_finite() {
+            self.errors.change(error, sign);
+        }
+    }
+
+    pub fn is_finite(&self) -> bool {
+        self.rounded.value().is_finite()
+    }
+
+    /// `count * self - a * b`, which cancels badly in doubles.
+    pub fn spread(&self, count: f64, [a, b]: [&ExactSum; 2]) -> f64 {
+        /// Pairs of doubles hold 106 bits, so a result this large beside its terms has all of its own right.
+        const LEAST_SHARE: f64 = 1.0 / (1_u64 << 40) as f64;
+        if let [Some(rounded), Some(errors), Some(a), Some(b)] = [&self.rounded, &self.errors, a, b].map(ExactSum::pair)
+        {
+            let ((first, first_error), (second, second_error)) = (two_product(count, rounded.0), two_product(a.0, b.0));
+            let (difference, error) = two_sum(first, -second);
+            let rest = count * (rounded.1 + errors.0) - (a.0 * b.1 + a.1 * b.0);
+            let spread = difference + (error + (first_error - second_error) + rest);
+            if spread.abs() > LEAST_SHARE * first.abs().max(second.abs()).max((count * errors.0).abs() / f64::EPSILON) {
+                return spread;
+            }
+        }
+        let mut spread = ExactSum::default();
+        self.rounded.parts().chain(self.errors.parts()).for_each(|part| spread.change_by_product(part, count, 1));
+        a.parts().for_each(|a| b.parts().for_each(|b| spread.change_by_product(-a, b, 1)));
+        spread.value()
+    }
+}
+
 impl ExactSum {
+    /// The rounded sum and the rest, if that is all there is.
+    #[inline]
+    fn pair(&self) -> Option<(f64, f64)> {
+        self.rare.is_none().then(|| two_sum(self.high, self.low))
+    }
+
     #[inline]
     pub fn add(&mut self, value: f64) {
         self.change(value, 1);
@@ -58,10 +112,10 @@ impl ExactSum {
     /// Adds `a * b` without rounding it, or with a `sign` of -1 removes it.
     #[inline]
     pub fn change_by_product(&mut self, a: f64, b: f64, sign: i8) {
-        let product = a * b;
+        let (product, error) = two_product(a, b);
         self.change(product, sign);
         if product.is_finite() {
-            self.change(a.mul_add(b, -product), sign);
+            self.change(error, sign);
         }
     }
 
@@ -98,9 +152,13 @@ impl ExactSum {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self) -> f64 {
-        let Some(rare) = &self.rare else { return self.high + self.low };
+        self.rare.as_ref().map_or(self.high + self.low, |rare| self.rare_value(rare))
+    }
+
+    #[cold]
+    fn rare_value(&self, rare: &Rare) -> f64 {
         match (rare.nans > 0, rare.infinities > 0, rare.negative_infinities > 0) {
             (false, false, false) => self.parts().fold(0.0, |sum, part| sum + part),
             (false, true, false) => f64::INFINITY,

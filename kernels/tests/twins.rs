@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use fastrand::Rng;
 use millrace_kernels::compare::{self, Comparison};
 use millrace_kernels::keys::{self, KeyPart, KeyTable, KeyValues};
-use millrace_kernels::{Bits, ExactSum, NONE, Operand, biquad, compact, edges, fourier, map, reduce, scan, signal};
+use millrace_kernels::{
+    Bits, ExactSum, NONE, Operand, biquad, compact, digits, edges, fourier, map, reduce, scan, search, signal,
+};
 
 fn for_each_length(check: impl Fn(&mut Rng, usize)) {
     for len in (0..200).chain([1023, 4096]) {
@@ -94,10 +96,61 @@ fn maps_reductions_and_scans() {
         a.sort_unstable();
         assert!(reduce::is_ascending(&a));
 
-        let text: Vec<u8> = (0..len).map(|_| b"ab;,\n"[rng.usize(..5)]).collect();
+        let text: Vec<u8> = (0..len).map(|_| b"a\";,\n\xE9"[rng.usize(..5 + len % 2)]).collect();
         let expected = (0..len as u32).filter(|&at| matches!(text[at as usize], b';' | b'\n'));
-        assert_eq!(scan::field_ends(&text, b';'), expected.collect::<Vec<_>>());
+        let fields = scan::fields(&text, b';');
+        let count = |wanted: u8| text.iter().filter(|&&byte| byte == wanted).count();
+        assert_eq!(fields.ends, expected.collect::<Vec<_>>());
+        assert_eq!((fields.lines, fields.quotes, fields.is_ascii), (count(b'\n'), count(b'"'), text.is_ascii()));
+
+        let (strings, offsets, data) = strings(rng, len);
+        let wanted = rng.choice(&strings).cloned().unwrap_or_default();
+        let expected: Vec<bool> = strings.iter().map(|string| *string == wanted).collect();
+        let equal = scan::equal_strings(&offsets, &data, &wanted);
+        assert_eq!(listed(&equal), expected);
+        assert_eq!(listed(&equal.slice(len / 3, len / 2)), expected[len / 3..][..len / 2]);
+        assert_eq!(equal.all(), !expected.contains(&false));
+
+        let narrow = |_| rng.i64(-3..9);
+        let b: Vec<i64> = b.into_iter().chain((0..len).map(narrow)).collect();
+        a.retain(|cut| len % 2 == 0 || (-1..=1).contains(cut));
+        a.dedup();
+        let expected = b.iter().map(|value| a.partition_point(|cut| cut <= value) as u32);
+        assert_eq!(search::ranks(&a, &b), expected.collect::<Vec<_>>());
     });
+}
+
+#[test]
+fn digits_are_read_and_written_as_the_standard_library_does() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..30_000 {
+        let character = |_| if rng.u8(..8) > 0 { rng.digit(10) } else { b"..--/:e+ "[rng.usize(..9)].into() };
+        let text: String = (0..20).map(character).collect();
+        let start = rng.usize(..=text.len());
+        let end = rng.usize(start..=text.len());
+        let (part, unsigned) = (&text[start..end], text[start..end].trim_start_matches('-'));
+        let is_plain = !part.contains(['+', 'e']);
+        let whole = part.parse::<i64>().ok().filter(|_| is_plain && unsigned.len() <= 16);
+        let (padded, copies) = ([&[b'7'; 16], text.as_bytes()].concat(), rng.usize(1..20));
+        let spans = vec![[16 + start as u32, 16 + end as u32]; copies];
+        let read = |numbers: digits::Numbers| (numbers.unread.len() != copies).then_some(numbers.words[0]);
+        assert_eq!(read(digits::integers(&padded, &spans)), whole, "{part}");
+        let at_start = digits::integers(text.as_bytes(), &vec![[start as u32, end as u32]; copies]);
+        assert!([None, whole].contains(&read(at_start)), "{part}");
+        let double = part.parse::<f64>().ok().filter(|_| is_plain && unsigned.len() <= 8);
+        assert_eq!(read(digits::decimals(&padded, &spans)), double.map(|double| double.to_bits() as i64), "{part}");
+        let is_number =
+            part.is_empty() || is_plain && part.len() <= 9 && !part.ends_with('.') && part.parse::<f64>().is_ok();
+        assert_eq!(digits::are_numbers(&padded, &spans, 9, true), is_number, "{part}");
+        assert_eq!(digits::are_numbers(&padded, &spans, 9, false), is_number && !part.contains('.'), "{part}");
+        let run = text[start..].bytes().take_while(u8::is_ascii_digit).count();
+        assert_eq!(digits::end_of_digits(text.as_bytes(), start), start + run);
+
+        let (number, mut written) =
+            ([rng.i64(..) >> rng.u8(..64), i64::MIN, 10_i64.pow(rng.u32(..19))][rng.usize(..3)], Vec::new());
+        digits::write_integer(number, &mut written);
+        assert_eq!(written, number.to_string().as_bytes());
+    }
 }
 
 #[test]

@@ -164,7 +164,7 @@ impl Operator for Watching {
         let tests =
             self.spec.tests.map(|column| (batch.columns[column].words(rows), batch.columns[column].validity(rows)));
         let (mut output, mut unsettled, mut unknown) = (BatchBuilder::new(&self.schema), Vec::new(), 0);
-        for (row, (&slot, &time)) in slots.iter().zip(&batch.steps.times).enumerate() {
+        for (row, (&slot, &time)) in slots.iter().zip(&*batch.steps.times.listed()).enumerate() {
             if self.timers.next_due() <= time {
                 self.fire(time, &batch, &mut output);
             }

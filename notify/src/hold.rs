@@ -158,7 +158,7 @@ impl Operator for Holding {
         };
         let held_before = batch.columns.get(self.spec.width).map(|column| column.words(batch.len()));
         let (mut output, mut unsettled, mut held_now) = (BatchBuilder::new(&self.schema), Vec::new(), 0);
-        let (times, mut next) = (&batch.steps.times, 0);
+        let (times, mut next) = (batch.steps.times.listed(), 0);
         while let (mut row, Some(&slot)) = (next, slots.get(next)) {
             let time = times[row];
             next += 1;

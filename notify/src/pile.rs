@@ -8,7 +8,7 @@ pub type Row = Vec<Value<'static>>;
 
 pub fn row_of(batch: &Batch, row: usize) -> Row {
     let mut cells = batch.cells(row);
-    cells.push(batch.steps.times[row].into());
+    cells.push(batch.steps.times.get(row).into());
     cells
 }
 

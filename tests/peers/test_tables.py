@@ -73,6 +73,34 @@ def test_reads_every_arrow_type(
     assert [json.loads(line)["v"] for line in lines] == [expected, None, expected]
 
 
+def test_reads_long_batches_a_few_rows_at_a_time(tmp_path: Path) -> None:
+    rng, rows = np.random.default_rng(1), 30_001
+
+    def column(values: object, arrow_type: pa.DataType) -> pa.Array:
+        return pa.array(values, mask=rng.random(rows) < 0.1).cast(arrow_type)
+
+    texts = ["é" * length for length in rng.integers(0, 20, rows)]
+    table = pa.table(
+        {
+            "n": column(rng.integers(-99, 99, rows), pa.int8()),
+            "v": column(rng.random(rows), pa.float64()),
+            "s": column(texts, pa.string()),
+            "large": column(texts, pa.large_string()),
+            "ts": column(rng.integers(0, 2**40, rows), pa.timestamp("ms", "UTC")),
+        }
+    )
+    with pa.ipc.new_file(tmp_path / "in.arrow", table.schema) as writer:
+        writer.write_table(table, max_chunksize=20_003)
+    model = "create schema A(n int, v double, s string, large string, ts timestamp); @name('out') select * from A"
+    for size in (4096, 4099):
+        run(tmp_path, model, "--input=A=in.arrow", "--output=out=out.arrow", f"--batch-size={size}")
+        assert pa.ipc.open_file(tmp_path / "out.arrow").read_all().cast(table.schema) == table
+
+    whole = (tmp_path / "in.arrow").read_bytes()
+    (tmp_path / "in.arrow").write_bytes(whole.replace("éééé".encode(), b"\xff" * 8, 1))
+    assert "in.arrow: the file is damaged" in run(tmp_path, model, "--input=A=in.arrow", status=1).stderr
+
+
 def test_reads_a_dictionary_that_is_longer_than_its_rows(tmp_path: Path) -> None:
     column = pa.DictionaryArray.from_arrays([70, None, 3], [str(number) for number in range(100)])
     write(pa.table({"v": column}), tmp_path / "in.arrow", "file")
@@ -106,6 +134,11 @@ QUERIES = [
     (
         "select id, prev(2, k) as p, prev(1, v) as q from A#groupwin(n)#length(3)",
         "select id, lag(k, 2) over w, lag(v) over w from a window w as (partition by n order by id)",
+    ),
+    (
+        "select id, prev(40, k) as p, prevtail(20, id) as q from A#groupwin(n)#length(50)",
+        "select id, lag(k, 40) over w, nth_value(id, 21) over w from a"
+        " window w as (partition by n order by id rows 49 preceding)",
     ),
     (
         "select x.id as a, y.id as b from A(n = 1)#time(2 sec) x, A(n = 2)#time(2 sec) y where x.k = y.k and x.v < y.v",

@@ -22,7 +22,7 @@ impl Sink for Collector {
     fn write(&mut self, batches: &[Batch]) -> Result<()> {
         let Batch { columns, steps, .. } = &batches[0];
         let row = |row: usize| {
-            let step = [steps.times[row], Step::number_of(steps.sequences[row])].map(Value::from);
+            let step = [steps.times.get(row), Step::number_of(steps.sequences.get(row))].map(Value::from);
             columns.iter().map(|column| column.value(row).into_owned()).chain(step).collect()
         };
         self.0.lock().unwrap().extend((0..steps.len()).map(row));
@@ -39,7 +39,8 @@ fn arrival(plan: &Plan, input: usize, events: &[Event], first_number: usize) -> 
         (first_number as i64..).zip(events).filter(|(_, event)| event.input == input).collect();
     let column =
         |(index, ty): (usize, &Type)| Column::from_values(ty, own.iter().map(|(_, event)| event.row[index].borrowed()));
-    let (times, sequences) = own.iter().map(|(number, event)| (event.time, Step::sequence_of(*number, false))).unzip();
+    let (times, sequences): (Vec<_>, Vec<_>) =
+        own.iter().map(|(number, event)| (event.time, Step::sequence_of(*number, false))).unzip();
     let input = plan.inputs[input].stream;
     let batch = Batch::new(
         plan.schema(input).types().enumerate().map(column).collect(),

@@ -10,6 +10,7 @@ mod geofences;
 mod installed;
 mod notifications;
 mod patterns;
+mod shortcuts;
 mod signals;
 mod time;
 mod vision;

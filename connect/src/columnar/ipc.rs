@@ -6,14 +6,14 @@ use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow_array::RecordBatch;
 use arrow_buffer::Buffer;
 use arrow_ipc::reader::{FileDecoder, read_footer_length};
 use arrow_ipc::{Block, MessageHeader, MetadataVersion};
 use arrow_schema::SchemaRef;
 use millrace_core::{Error, Limits, Result, bail};
 
-use super::source::Progress;
+use super::source::{self, Progress, Values};
+use super::stored;
 
 const MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xFF; 4];
@@ -21,7 +21,7 @@ const NOT_ARROW: &str = "this is not an Arrow file, or it has been cut short";
 
 enum Messages {
     /// Where each starts, dictionaries first.
-    File(File, VecDeque<u64>),
+    File(Arc<File>, VecDeque<u64>),
     Stream(Box<dyn Read + Send>),
 }
 
@@ -29,6 +29,7 @@ pub struct Reader {
     messages: Messages,
     schema: SchemaRef,
     decoder: FileDecoder,
+    projection: Vec<usize>,
     limits: Limits,
     read: Arc<AtomicU64>,
     length: Option<u64>,
@@ -45,8 +46,8 @@ fn message_of(bytes: &[u8]) -> Result<arrow_ipc::Message<'_>> {
     arrow_ipc::root_as_message(&bytes[8..]).map_err(|_| Error::new(NOT_ARROW))
 }
 
-/// A message's bytes, and where its body starts. `None` at the end of a stream.
-fn read_message(input: &mut dyn Read) -> Result<Option<(Vec<u8>, usize)>> {
+/// A message without its body. `None` at the end of a stream.
+fn read_head(input: &mut dyn Read) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     input.take(8).read_to_end(&mut bytes)?;
     let length = match bytes.as_chunks::<4>() {
@@ -54,9 +55,17 @@ fn read_message(input: &mut dyn Read) -> Result<Option<(Vec<u8>, usize)>> {
         ([CONTINUATION, length], _) => i32::from_le_bytes(*length),
         _ => bail!("{NOT_ARROW}"),
     };
-    read_more(input, length.into(), &mut bytes)?;
+    read_more(input, length.into(), &mut bytes).map(|()| Some(bytes))
+}
+
+/// A message's bytes, and where its body starts.
+fn with_body(input: &mut dyn Read, mut bytes: Vec<u8>) -> Result<(Vec<u8>, usize)> {
     let (body_start, body_length) = (bytes.len(), message_of(&bytes)?.bodyLength());
-    read_more(input, body_length, &mut bytes).map(|()| Some((bytes, body_start)))
+    read_more(input, body_length, &mut bytes).map(|()| (bytes, body_start))
+}
+
+fn read_message(input: &mut dyn Read) -> Result<Option<(Vec<u8>, usize)>> {
+    read_head(input)?.map(|head| with_body(input, head)).transpose()
 }
 
 fn schema_of(schema: Option<arrow_ipc::Schema>) -> Result<SchemaRef> {
@@ -89,7 +98,7 @@ impl Reader {
                 (&file).take(MAGIC.len() as u64).read_to_end(&mut start)?;
                 if start == MAGIC {
                     let (schema, offsets) = read_footer(&mut file, length)?;
-                    return Ok(Self::new(Messages::File(file, offsets), schema, limits, Some(length)));
+                    return Ok(Self::new(Messages::File(Arc::new(file), offsets), schema, limits, Some(length)));
                 }
                 Box::new(std::io::Cursor::new(start).chain(file))
             }
@@ -107,6 +116,7 @@ impl Reader {
         Self {
             messages,
             decoder: FileDecoder::new(schema.clone(), MetadataVersion::V1),
+            projection: Vec::new(),
             schema,
             limits,
             read: Arc::default(),
@@ -124,19 +134,39 @@ impl Reader {
     }
 
     pub fn project(self, columns: Vec<usize>) -> Self {
-        Self { decoder: self.decoder.with_projection(columns), ..self }
+        Self { decoder: self.decoder.with_projection(columns.clone()), projection: columns, ..self }
     }
 
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+    /// The message with this `head`, which is at `offset`, if it is a batch that is best left in the file.
+    fn stored(&self, file: &Arc<File>, head: &[u8], offset: u64) -> Option<source::Block> {
+        const LEAST_BYTES: u64 = 64 * 1024;
+        let (message, start) = (message_of(head).ok()?, offset + head.len() as u64);
+        let (batch, end) =
+            (message.header_as_record_batch()?, start.checked_add(message.bodyLength().try_into().ok()?)?);
+        let rows = usize::try_from(batch.length()).ok().filter(|&rows| rows as u64 <= end - start)?;
+        let columns = (end - start >= LEAST_BYTES && end <= self.length?)
+            .then(|| stored::columns(file, &self.schema, batch, start..end))??;
+        self.read.fetch_add(end - offset, Ordering::Relaxed);
+        Some(source::Block {
+            columns: self.projection.iter().map(|&at| Values::Stored(columns[at].clone())).collect(),
+            rows,
+        })
+    }
+
+    fn next_batch(&mut self) -> Result<Option<source::Block>> {
         loop {
             let message = match &mut self.messages {
                 Messages::Stream(stream) => read_message(stream)?,
-                Messages::File(file, offsets) => match offsets.pop_front() {
-                    Some(offset) => {
-                        file.seek(SeekFrom::Start(offset)).map_err(Error::from).and_then(|_| read_message(file))?
+                Messages::File(shared, offsets) => {
+                    let (Some(offset), shared) = (offsets.pop_front(), shared.clone()) else { return Ok(None) };
+                    let mut file = &*shared;
+                    file.seek(SeekFrom::Start(offset))?;
+                    let head = read_head(&mut file)?.ok_or_else(|| Error::new(NOT_ARROW))?;
+                    if let Some(block) = self.stored(&shared, &head, offset) {
+                        return Ok(Some(block));
                     }
-                    None => None,
-                },
+                    Some(with_body(&mut file, head)?)
+                }
             };
             let Some((bytes, body_start)) = message else { return Ok(None) };
             self.read.fetch_add(bytes.len() as u64, Ordering::Relaxed);
@@ -160,14 +190,14 @@ impl Reader {
             if message.header_type() == MessageHeader::DictionaryBatch {
                 self.decoder.read_dictionary(&block, &bytes)?;
             } else if let Some(batch) = self.decoder.read_record_batch(&block, &bytes)? {
-                return Ok(Some(batch));
+                return Ok(Some(batch.into()));
             }
         }
     }
 }
 
 impl Iterator for Reader {
-    type Item = Result<RecordBatch>;
+    type Item = Result<source::Block>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_batch().transpose()

@@ -2,6 +2,7 @@
 
 mod ipc;
 mod source;
+mod stored;
 mod write;
 
 use millrace_core::io::{Opened, Place, Reading};
@@ -64,7 +65,7 @@ pub fn read_parquet(place: &Place, reading: &Reading) -> Result<Opened> {
                 _ => check_block(chunk.uncompressed_size(), &reading.limits),
             })?;
             let batches = builder.with_projection(mask).with_batch_size(BATCH_ROWS).build().map_err(Error::new)?;
-            Ok(Box::new(batches.map(|batch| Ok(batch?))))
+            Ok(Box::new(batches.map(|batch| Ok(batch?.into()))))
         })
     })
 }

@@ -4,13 +4,50 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::DataType;
-use millrace_core::data::arrow::{check_readable, from_arrow, is_lossless};
+use millrace_core::data::arrow::{check_readable, conform, is_lossless, natural_column, natural_type};
 use millrace_core::io::{Deferred, Poll, Reading, Records, Source};
-use millrace_core::{Column, Error, Result, Type};
+use millrace_core::text::Spelling;
+use millrace_core::{Column, Error, Failures, Result, Type};
 
+use super::stored::StoredColumn;
 use crate::names::{Matching, match_columns, parse_op};
 
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+/// One column of a record batch.
+#[derive(Clone)]
+pub enum Values {
+    Decoded(ArrayRef),
+    Stored(Arc<StoredColumn>),
+}
+
+impl Values {
+    fn read(
+        &self,
+        start: usize,
+        rows: usize,
+        ty: &Type,
+        spelling: &Spelling,
+        failures: &mut Failures,
+    ) -> Result<Column> {
+        let (column, data_type) = match self {
+            Self::Decoded(array) => (natural_column(&array.slice(start, rows), failures)?, array.data_type()),
+            Self::Stored(stored) => (stored.read(start, rows, failures)?, &stored.data_type),
+        };
+        Ok(conform(column, rows, &natural_type(data_type)?, ty, spelling, failures))
+    }
+}
+
+pub struct Block {
+    pub columns: Vec<Values>,
+    pub rows: usize,
+}
+
+impl From<RecordBatch> for Block {
+    fn from(batch: RecordBatch) -> Self {
+        Self { columns: batch.columns().iter().cloned().map(Values::Decoded).collect(), rows: batch.num_rows() }
+    }
+}
+
+type Batches = Box<dyn Iterator<Item = Result<Block>> + Send>;
 
 pub enum Progress {
     Unknown,
@@ -26,7 +63,7 @@ pub struct ArrowSource {
     /// For each field, whether its column converts without fail.
     is_lossless: Vec<bool>,
     /// A batch, and how many of its rows have been given.
-    current: Option<(RecordBatch, usize)>,
+    current: Option<(Block, usize)>,
     rows: usize,
     progress: Progress,
 }
@@ -44,7 +81,7 @@ impl ArrowSource {
         reading: &Reading,
     ) -> Result<Self> {
         Self::projected(schema, reading, Progress::Unknown, |columns| {
-            Ok(Box::new(batches.map(move |batch| Ok(batch.project(&columns)?))))
+            Ok(Box::new(batches.map(move |batch| Ok(batch.project(&columns)?.into()))))
         })
     }
 
@@ -86,34 +123,31 @@ impl ArrowSource {
         })
     }
 
-    fn records(&self, batch: &RecordBatch, start: usize, rows: usize) -> Result<Records> {
+    fn records(&self, batch: &Block, start: usize, rows: usize) -> Result<Records> {
         let (mut columns, mut deferred, mut failures) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (field, column)) in self.reading.schema.iter().zip(&self.matching.columns).enumerate() {
             columns.push(Column::Null);
-            let Some(array) = column.map(|column| batch.column(column).slice(start, rows)) else { continue };
+            let Some(values) = column.map(|column| &batch.columns[column]) else { continue };
             if self.is_lossless[index] {
-                deferred.push(Deferred { column: index, array, ty: field.ty.clone() });
+                let (values, ty) = (values.clone(), field.ty.clone());
+                let read = Box::new(move || values.read(start, rows, &ty, &Spelling::default(), &mut Vec::new()));
+                deferred.push(Deferred { column: index, read });
             } else {
                 let mut misfits = Vec::new();
-                columns[index] = from_arrow(&array, &field.ty, &self.reading.spelling, &mut misfits)?;
+                columns[index] = values.read(start, rows, &field.ty, &self.reading.spelling, &mut misfits)?;
                 failures.extend(misfits.into_iter().map(|(row, fault)| (row, fault.within(&field.name))));
             }
         }
         let mut changes = Vec::new();
         if let Some(column) = self.matching.op {
-            let ops = from_arrow(
-                &batch.column(column).slice(start, rows),
-                &Type::Text,
-                &self.reading.spelling,
-                &mut failures,
-            )?;
+            let ops = batch.columns[column].read(start, rows, &Type::Text, &self.reading.spelling, &mut failures)?;
             let change = |row: usize| {
                 parse_op(ops.value(row).bytes()).map_err(|fault| failures.push((row as u32, fault))).unwrap_or_default()
             };
             changes.extend((0..rows).map(change));
         }
         let first = self.rows as i64 + 1;
-        let mut records = Records { deferred, ..Records::new(columns, changes, first..first + rows as i64) };
+        let mut records = Records { deferred, ..Records::consecutive(columns, changes, first, rows) };
         if !failures.is_empty() {
             records.convert_deferred()?;
             records.set_aside(failures, |_| None);
@@ -123,7 +157,7 @@ impl ArrowSource {
 }
 
 /// Long arrays would take a batch out of the cache. Signals are filtered side by side, so it keeps a row for several.
-fn rows_that_fit(batch: &RecordBatch) -> usize {
+fn rows_that_fit(batch: &Block) -> usize {
     const ITEMS: usize = 32 * 1024;
     const LEAST_ROWS: usize = 16;
     let items = |column: &ArrayRef| match column.data_type() {
@@ -132,7 +166,8 @@ fn rows_that_fit(batch: &RecordBatch) -> usize {
         DataType::FixedSizeList(_, len) => *len as usize,
         _ => 0,
     };
-    ITEMS.checked_div(batch.columns().iter().map(items).sum()).map_or(usize::MAX, |rows| rows.max(LEAST_ROWS))
+    let items = |values: &Values| if let Values::Decoded(array) = values { items(array) } else { 0 };
+    ITEMS.checked_div(batch.columns.iter().map(items).sum()).map_or(usize::MAX, |rows| rows.max(LEAST_ROWS))
 }
 
 impl Source for ArrowSource {
@@ -144,10 +179,10 @@ impl Source for ArrowSource {
                 None => return Ok(Poll::End),
             },
         };
-        let rows = rows.min(batch.num_rows() - start).min(rows_that_fit(&batch));
+        let rows = rows.min(batch.rows - start).min(rows_that_fit(&batch));
         let records = self.records(&batch, start, rows)?;
         self.rows += rows;
-        self.current = (start + rows < batch.num_rows()).then_some((batch, start + rows));
+        self.current = (start + rows < batch.rows).then_some((batch, start + rows));
         Ok(Poll::Records(records))
     }
 

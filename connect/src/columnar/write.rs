@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use millrace_core::data::arrow::{data_type, to_arrow};
 use millrace_core::io::{Sink, Writing};
 use millrace_core::registry::SinkResult;
-use millrace_core::{Batch, Column, Error, Field, Result, Schema, Type};
+use millrace_core::{Batch, Column, Error, Field, Op, Result, Schema, Type};
 use millrace_kernels::compact;
 use parquet::arrow::ArrowWriter;
 use parquet::errors::ParquetError;
@@ -31,7 +31,8 @@ struct ColumnarSink {
     schema: Schema,
     arrow_schema: SchemaRef,
     has_op: bool,
-    pending: Vec<Batch>,
+    /// Columns, with how many rows they have.
+    pending: Vec<(Vec<Column>, usize)>,
     pending_bytes: usize,
 }
 
@@ -75,25 +76,30 @@ pub fn write_parquet(out: Out, writing: &Writing) -> SinkResult {
     })
 }
 
+fn op_names(batch: &Batch) -> Column {
+    const SHOWN: [Op; 7] = [Op::Insert, Op::Delete, Op::Old, Op::New, Op::Update, Op::Upsert, Op::SafeDelete];
+    debug_assert!(SHOWN.iter().enumerate().all(|(place, &op)| op as usize == place));
+    let names = Column::from_values(&Type::Text, SHOWN.map(|op| op.name().into()));
+    names.take(&(0..batch.len()).map(|row| batch.change(row).op as u32).collect::<Vec<_>>())
+}
+
 impl ColumnarSink {
     fn write_pending(&mut self) -> Result<()> {
         if self.pending.is_empty() {
             return Ok(());
         }
-        let mut batch = Batch::concat(&std::mem::take(&mut self.pending));
+        let pending = std::mem::take(&mut self.pending);
+        let rows = pending.iter().map(|(_, rows)| rows).sum();
         self.pending_bytes = 0;
-        if batch.changes.is_some() {
-            batch = batch.take(&compact::indices(&batch.rows_where(|change| is_shown(change.op))));
-        }
-        let ops = self
-            .has_op
-            .then(|| Column::from_values(&Type::Text, (0..batch.len()).map(|row| batch.change(row).op.name().into())));
-        let arrays = ops
-            .iter()
-            .chain(&batch.columns)
-            .zip(self.schema.types())
-            .map(|(column, ty)| to_arrow(column, ty, batch.len()));
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.len()));
+        let array = |(at, ty): (usize, &Type)| {
+            to_arrow(
+                &Column::concat(&pending.iter().map(|(columns, rows)| (&columns[at], *rows)).collect::<Vec<_>>()),
+                ty,
+                rows,
+            )
+        };
+        let (arrays, options) =
+            (self.schema.types().enumerate().map(array), RecordBatchOptions::new().with_row_count(Some(rows)));
         let batch =
             RecordBatch::try_new_with_options(self.arrow_schema.clone(), arrays.collect::<Result<_>>()?, &options)?;
         match &mut self.writer {
@@ -108,9 +114,19 @@ impl ColumnarSink {
 
 impl Sink for ColumnarSink {
     fn write(&mut self, batches: &[Batch]) -> Result<()> {
+        let mut batch = batches[0].clone();
+        if let Some(shown) =
+            batch.changes.is_some().then(|| batch.rows_where(|change| is_shown(change.op))).filter(|shown| !shown.all())
+        {
+            batch = batch.take(&compact::indices(&shown));
+        }
+        if self.has_op {
+            batch.columns.insert(0, op_names(&batch));
+        }
         // A small batch costs more than its rows do.
-        self.pending_bytes += batches[0].bytes() + 128 * batches[0].columns.len();
-        self.pending.push(batches[0].clone());
+        let rows = batch.len();
+        self.pending_bytes += batch.bytes() + 128 * batch.columns.len();
+        self.pending.push((batch.columns, rows));
         if self.pending_bytes >= BLOCK_BYTES { self.write_pending() } else { Ok(()) }
     }
 

@@ -1,22 +1,35 @@
 //! From cells to columns.
 
-use millrace_core::data::ColumnBuilder;
-use millrace_core::io::{BadRecord, Reading, Records};
-use millrace_core::text::{self, excerpt, parse_double, parse_integer};
-use millrace_core::{Change, Column, Failures, Fault, Field, Op, Type, Value};
-use rayon::prelude::*;
+use millrace_core::io::{Reading, Records};
+use millrace_core::text::{self, excerpt};
+use millrace_core::{Change, Column, Failures, Fault, Op, Type, Value};
+use millrace_kernels::Bits;
 
 use super::layout::{Layout, parse_flag};
-use super::split::{Cell, Record, Table};
+use crate::cells::{Cells, Span, read_column};
 use crate::lines::record_text;
 use crate::names::parse_op;
 
-fn cell(table: &Table, record: &Record, column: usize) -> Cell {
-    if column < record.cells.len() { table.cells[record.cells.start + column] } else { Cell::default() }
+/// Records that have been cut into cells.
+pub trait Rows {
+    fn len(&self) -> usize;
+
+    fn width(&self, row: usize) -> usize;
+
+    /// Without its quotes, and whether it had them. One that the row lacks is empty.
+    fn cell(&self, row: usize, column: usize) -> (Span<'_>, bool);
+
+    /// See [`Cells::numbers`].
+    fn column(&self, column: usize) -> (&[u8], Vec<[u32; 2]>);
+
+    fn line(&self, row: usize) -> i64;
+
+    /// As it was written.
+    fn record(&self, row: usize) -> &[u8];
 }
 
-fn change(table: &Table, record: &Record, layout: &Layout) -> Result<Change, Fault> {
-    let text = |column: usize| table.bytes(cell(table, record, column));
+fn change(rows: &impl Rows, row: usize, layout: &Layout) -> Result<Change, Fault> {
+    let text = |column: usize| rows.cell(row, column).0.bytes();
     let mut change = layout
         .matching
         .op
@@ -25,7 +38,7 @@ fn change(table: &Table, record: &Record, layout: &Layout) -> Result<Change, Fau
         change.flag = parse_flag(flag)
             .ok_or_else(|| Fault::new("wrong opcode", format_args!("{} is not the flag n or p", excerpt(flag))))?;
     }
-    let count = record.cells.len();
+    let count = rows.width(row);
     // Spreadsheets pad rows with empty cells, and a delete in ESP's form needs only its key.
     let fits = match count.checked_sub(layout.width) {
         Some(_) => (layout.width..count).all(|column| text(column).trim_ascii().is_empty()),
@@ -37,104 +50,99 @@ fn change(table: &Table, record: &Record, layout: &Layout) -> Result<Change, Fau
     Ok(if layout.inserts_are_upserts && change.op == Op::Insert { change.with(Op::Upsert) } else { change })
 }
 
-struct Cells<'a> {
-    table: &'a Table<'a>,
-    records: &'a [&'a Record],
+/// The change of each row, or none if all are inserts; the rows that are records; and those that have no valid change.
+fn changes(rows: &impl Rows, layout: &Layout, follows_update_block: &mut bool) -> (Vec<Change>, Bits, Failures) {
+    let (mut changes, mut kept, mut failures) = (Vec::new(), Bits::filled(rows.len(), true), Vec::new());
+    let is_plain = (layout.matching.op, layout.flag_column, layout.inserts_are_upserts, layout.change)
+        == (None, None, false, Change::default());
+    let is_record = |row: usize| rows.line(row) > layout.skipped_lines;
+    if is_plain && (0..rows.len()).all(|row| rows.width(row) == layout.width) && (rows.len() == 0 || is_record(0)) {
+        return (changes, kept, failures);
+    }
+    changes.resize(rows.len(), Change::default());
+    for (row, own) in changes.iter_mut().enumerate() {
+        let is_update_block =
+            layout.matching.op.is_some_and(|op| rows.cell(row, op).0.bytes().trim_ascii().eq_ignore_ascii_case(b"ub"));
+        match is_record(row)
+            .then(|| (change(rows, row, layout), std::mem::replace(follows_update_block, is_update_block)))
+        {
+            // ESP writes an update as its new row, then a delete of the old one.
+            None | Some((Ok(Change { op: Op::Delete, .. }), true)) => kept.set(row, false),
+            Some((Ok(change), _)) => *own = change,
+            Some((Err(fault), _)) => failures.push((row as u32, fault)),
+        }
+    }
+    (changes, kept, failures)
+}
+
+struct OfColumn<'a, R> {
+    rows: &'a R,
+    column: usize,
     layout: &'a Layout,
     is_utf8: bool,
 }
 
-impl Cells<'_> {
-    /// `quickly` reads the plain spellings. Any other goes the long way.
+impl<'a, R: Rows> Cells<'a> for OfColumn<'a, R> {
+    fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
     #[inline(always)]
-    fn column_by<'a>(
-        &'a self,
-        field: &Field,
-        column: usize,
-        quickly: impl Fn(&'a [u8]) -> Option<Value<'a>>,
-    ) -> (Column, Failures) {
-        let (mut builder, mut failures) = (ColumnBuilder::new(&field.ty, self.records.len()), Vec::new());
-        for (row, record) in self.records.iter().enumerate() {
-            let cell = cell(self.table, record, column);
-            let value = quickly(self.table.bytes(cell)).map_or_else(|| self.slowly(cell, &field.ty), Ok);
-            builder.push(&value.unwrap_or_else(|fault| {
-                failures.push((row as u32, fault.within(&field.name)));
-                Value::Null
-            }));
-        }
-        (builder.finish(), failures)
+    fn number(&self, row: usize) -> Span<'a> {
+        self.rows.cell(row, self.column).0
     }
 
-    #[inline(never)]
-    fn slowly(&self, cell: Cell, ty: &Type) -> Result<Value<'_>, Fault> {
-        let bytes = self.table.bytes(cell);
-        let bytes = if self.layout.trims && !cell.is_quoted { bytes.trim_ascii() } else { bytes };
-        match bytes {
-            [] if !cell.is_quoted => Ok(Value::Null),
-            [b'\'', rest @ ..] if !self.layout.syntax.has_escapes && super::needs_guard(rest) => {
-                text::parse(rest, ty, &self.layout.spelling)
-            }
-            _ => text::parse(bytes, ty, &self.layout.spelling),
-        }
+    fn numbers(&self) -> (&'a [u8], Vec<[u32; 2]>) {
+        self.rows.column(self.column)
     }
 
-    fn column(&self, field: &Field, column: usize) -> (Column, Failures) {
+    #[inline(always)]
+    fn text(&self, row: usize) -> Option<Span<'a>> {
         let is_plain = |bytes: &[u8]| matches!(bytes, [first, ..] if *first > b'\'') && bytes[bytes.len() - 1] > b' ';
-        match field.ty {
-            Type::Long => self.column_by(field, column, |bytes| parse_integer(bytes).map(Value::Word)),
-            Type::Int => self.column_by(field, column, |bytes| {
-                parse_integer(bytes).filter(|&word| i32::try_from(word).is_ok()).map(Value::Word)
-            }),
-            Type::Double if !self.layout.spelling.points_may_group => {
-                self.column_by(field, column, |bytes| parse_double(bytes).map(Value::from))
+        Some(self.number(row)).filter(|span| self.is_utf8 && is_plain(span.bytes()))
+    }
+
+    fn slowly(&self, row: usize, ty: &Type) -> Result<Value<'a>, Fault> {
+        let ((span, is_quoted), layout) = (self.rows.cell(row, self.column), self.layout);
+        match if layout.trims && !is_quoted { span.bytes().trim_ascii() } else { span.bytes() } {
+            [] if !is_quoted => Ok(Value::Null),
+            [b'\'', rest @ ..] if !layout.syntax.has_escapes && super::needs_guard(rest) => {
+                text::parse(rest, ty, &layout.spelling)
             }
-            Type::Text if self.is_utf8 => self.column_by(field, column, |bytes| is_plain(bytes).then(|| bytes.into())),
-            _ => self.column_by(field, column, |_| None),
+            bytes => text::parse(bytes, ty, &layout.spelling),
         }
     }
 }
 
-/// `follows_update_block` lasts from one table to the next.
-pub fn decode(table: &Table, layout: &Layout, reading: &Reading, follows_update_block: &mut bool) -> Records {
-    let bad_record = |record: &Record, fault| BadRecord {
-        position: record.line,
-        fault,
-        text: record_text(&table.text[record.bytes.clone()]),
-    };
-    let (mut records, mut changes, mut bad) =
-        (Vec::with_capacity(table.records.len()), Vec::with_capacity(table.records.len()), Vec::new());
-    let is_plain = layout.matching.op.is_none() && layout.flag_column.is_none() && !layout.inserts_are_upserts;
-
-    for record in table.records.iter().filter(|record| record.line > layout.skipped_lines) {
-        let change = if is_plain && record.cells.len() == layout.width {
-            Ok(layout.change)
-        } else {
-            change(table, record, layout)
-        };
-        let is_update_block = layout
-            .matching
-            .op
-            .is_some_and(|op| table.bytes(cell(table, record, op)).trim_ascii().eq_ignore_ascii_case(b"ub"));
-        match (change, std::mem::replace(follows_update_block, is_update_block)) {
-            // ESP writes an update as its new row, then a delete of the old one.
-            (Ok(Change { op: Op::Delete, .. }), true) => {}
-            (Ok(change), _) => {
-                records.push(record);
-                changes.push(change);
-            }
-            (Err(fault), _) => bad.push(bad_record(record, fault)),
-        }
-    }
-
-    let cells = Cells { table, records: &records, layout, is_utf8: simdutf8::basic::from_utf8(table.text).is_ok() };
+/// `follows_update_block` lasts from one block to the next.
+pub fn decode(
+    rows: &impl Rows,
+    is_utf8: bool,
+    layout: &Layout,
+    reading: &Reading,
+    follows_update_block: &mut bool,
+) -> Records {
+    let (changes, kept, mut failures) = changes(rows, layout, follows_update_block);
     let column = |index: usize| match (&reading.schema[index], layout.matching.columns[index]) {
-        (field, Some(_)) if field.ty == Type::Text && cells.is_utf8 && !reading.needed[index] => Default::default(),
-        (field, Some(column)) => cells.column(field, column),
-        (_, None) => Default::default(),
+        (field, Some(column)) if field.ty != Type::Text || !is_utf8 || reading.needed[index] => {
+            let (column, own) = read_column(
+                &OfColumn { rows, column, layout, is_utf8 },
+                &field.ty,
+                &layout.spelling,
+                reading.needed[index],
+            );
+            failures.extend(own.into_iter().map(|(row, fault)| (row, fault.within(&field.name))));
+            column
+        }
+        _ => Column::Null,
     };
-    let (columns, failures): (Vec<Column>, Vec<Failures>) =
-        (0..reading.schema.len()).into_par_iter().map(column).unzip();
-    let mut decoded = Records { bad, ..Records::new(columns, changes, records.iter().map(|record| record.line)) };
-    decoded.set_aside(failures.concat(), |row| record_text(&table.text[records[row].bytes.clone()]));
-    decoded
+    let columns = (0..reading.schema.len()).map(column).collect();
+    let mut records = match rows.len().checked_sub(1) {
+        Some(last) if rows.line(last) - rows.line(0) == last as i64 => {
+            Records::consecutive(columns, changes, rows.line(0), rows.len())
+        }
+        _ => Records::new(columns, changes, (0..rows.len()).map(|row| rows.line(row))),
+    };
+    records.keep(kept, failures, |row| record_text(rows.record(row)));
+    records
 }

@@ -22,6 +22,7 @@ pub struct Esp {
     pub has_generated_field: bool,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub syntax: Syntax,
     pub width: usize,
@@ -60,6 +61,7 @@ fn candidates(text: &[u8], preferred: u8) -> Vec<Candidate> {
     let with = |separator: u8| {
         let table = split(
             text,
+            millrace_kernels::scan::fields(text, separator).ends,
             Syntax { separator, has_escapes: false, is_all_text: false },
             Bounds { first_line: 1, is_last: true, record_limit: usize::MAX - 1 },
             None,

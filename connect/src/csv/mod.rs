@@ -1,6 +1,7 @@
 //! CSV and TSV: with a header, as people save it, or in ESP's form, with an opcode and a flag.
 
 mod decode;
+mod grid;
 mod layout;
 mod split;
 mod write;
@@ -11,8 +12,11 @@ pub use layout::Esp;
 use layout::Layout;
 use millrace_core::io::{BadRecord, Opened, Place, Poll, Reading, Records, Source};
 use millrace_core::{Error, Result};
+use millrace_kernels::scan;
+use split::Bounds;
 pub use write::{EspHeader, write, write_esp};
 
+use crate::ahead::Ahead;
 use crate::lines::{Filled, Lines, origin};
 
 /// Whether a spreadsheet would run `text`, or `text` would look as if it had been guarded against that.
@@ -22,6 +26,26 @@ fn needs_guard(text: &[u8]) -> bool {
 
 /// How long a pipe is given to close a quote, or to follow a title with a header.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The records of `text`, which is whole lines, and how many of its bytes and lines they take.
+fn decode(
+    text: &[u8],
+    bounds: Bounds,
+    layout: &Layout,
+    reading: &Reading,
+    follows_update_block: &mut bool,
+) -> (Records, usize, usize) {
+    let fields = scan::fields(text, layout.syntax.separator);
+    let (is_utf8, lines) = (fields.is_ascii || simdutf8::basic::from_utf8(text).is_ok(), fields.lines);
+    if let Some(grid) = grid::Grid::new(text, &fields, layout.syntax, bounds, layout.width) {
+        return (decode::decode(&grid, is_utf8, layout, reading, follows_update_block), text.len(), lines);
+    }
+    let mut table = split::split(text, fields.ends, layout.syntax, bounds, Some(layout.width));
+    let mut records = decode::decode(&table, is_utf8, layout, reading, follows_update_block);
+    records.bad.append(&mut table.bad);
+    records.notes.add("blank rows skipped", table.blanks);
+    (records, table.consumed, lines - memchr::memchr_iter(b'\n', &text[table.consumed..]).count())
+}
 
 struct CsvSource {
     lines: Lines,
@@ -34,6 +58,7 @@ struct CsvSource {
     /// Records that could not be cut into cells, until they are handed on.
     bad: Vec<BadRecord>,
     follows_update_block: bool,
+    ahead: Option<Ahead>,
     /// Since when the first line of a pipe's text has waited for the lines that complete it.
     stalled: Option<Instant>,
 }
@@ -62,6 +87,7 @@ impl CsvSource {
             has_records: false,
             bad: Vec::new(),
             follows_update_block: false,
+            ahead: None,
             stalled: None,
         })
     }
@@ -96,18 +122,35 @@ impl CsvSource {
         }
     }
 
+    /// The next block's records, if it can be decoded without those before it.
+    fn decoded_ahead(&mut self) -> Result<Option<Records>> {
+        let is_apart = !self.has_records && !self.follows_update_block && self.lines.text().is_empty();
+        let Some(layout) = self.layout.as_ref().filter(|_| is_apart && self.lines.is_file()) else { return Ok(None) };
+        if self.ahead.is_none() {
+            let (layout, reading) = (layout.clone(), self.reading.clone());
+            self.ahead = Ahead::new(&self.lines, move |block| {
+                let bounds =
+                    Bounds { first_line: block.first_line, is_last: false, record_limit: reading.limits.record };
+                let mut follows_update_block = false;
+                let (records, consumed, _) = decode(&block.text, bounds, &layout, &reading, &mut follows_update_block);
+                (consumed == block.text.len() && !follows_update_block).then_some(records)
+            });
+        }
+        let records = self.ahead.as_mut().map_or(Ok(None), |ahead| ahead.next(&mut self.lines))?;
+        self.has_records = !self.lines.text().is_empty();
+        Ok(records)
+    }
+
     /// If the text `is_last`, an open quote is a stray one.
     fn records(&mut self, is_last: bool) -> Records {
         let Some(layout) = &mut self.layout else { return Records::default() };
-        let bounds = split::Bounds { first_line: self.lines.line, is_last, record_limit: self.reading.limits.record };
-        let mut table = split::split(self.lines.text(), layout.syntax, bounds, Some(layout.width));
-        let mut records = decode::decode(&table, layout, &self.reading, &mut self.follows_update_block);
-        records.bad.append(&mut table.bad);
+        let bounds = Bounds { first_line: self.lines.line, is_last, record_limit: self.reading.limits.record };
+        let (mut records, consumed, lines) =
+            decode(self.lines.text(), bounds, layout, &self.reading, &mut self.follows_update_block);
+        records.bad.append(&mut self.lines.bad);
         records.bad.append(&mut self.bad);
-        records.notes.add("blank rows skipped", table.blanks);
         records.notes.add("rows skipped above a header", std::mem::take(&mut layout.titles));
-        let consumed = table.consumed;
-        self.lines.consume(consumed);
+        self.lines.consume_lines(consumed, lines);
         let waits = !self.lines.is_file() && !self.lines.text().is_empty();
         self.stalled = waits.then(|| self.stalled.filter(|_| consumed == 0).unwrap_or_else(Instant::now));
         self.has_records = false;
@@ -117,6 +160,9 @@ impl CsvSource {
 
 impl Source for CsvSource {
     fn poll(&mut self, _rows: usize) -> Result<Poll> {
+        if let Some(records) = self.decoded_ahead()? {
+            return Ok(Poll::Records(records));
+        }
         let filled = match self.layout {
             None => self.find_layout()?,
             Some(_) if self.has_records => Filled::Lines,

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use millrace_core::Fault;
 use millrace_core::io::BadRecord;
-use millrace_kernels::scan::field_ends;
 
+use super::decode::Rows;
+use crate::cells::{ELSEWHERE, Span};
 use crate::lines::{record_text, too_long};
 
 #[derive(Clone, Copy, Debug)]
@@ -57,14 +58,53 @@ enum Flaw {
     TextAfterQuote,
 }
 
+impl Rows for Table<'_> {
+    fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    fn width(&self, row: usize) -> usize {
+        self.records[row].cells.len()
+    }
+
+    #[inline(always)]
+    fn cell(&self, row: usize, column: usize) -> (Span<'_>, bool) {
+        let cell = self.records[row].cells.clone().nth(column).map_or(Cell::default(), |cell| self.cells[cell]);
+        (self.span(cell), cell.is_quoted)
+    }
+
+    fn column(&self, column: usize) -> (&[u8], Vec<[u32; 2]>) {
+        let span = |record: &Record| {
+            let cell = record.cells.clone().nth(column).map(|cell| self.cells[cell]);
+            cell.map_or([0; 2], |cell| {
+                if (cell.start as usize) < self.text.len() { [cell.start, cell.end] } else { ELSEWHERE }
+            })
+        };
+        (self.text, self.records.iter().map(span).collect())
+    }
+
+    fn line(&self, row: usize) -> i64 {
+        self.records[row].line
+    }
+
+    fn record(&self, row: usize) -> &[u8] {
+        &self.text[self.records[row].bytes.clone()]
+    }
+}
+
 impl Table<'_> {
     #[inline(always)]
-    pub fn bytes(&self, cell: Cell) -> &[u8] {
+    fn span(&self, cell: Cell) -> Span<'_> {
         let (start, end) = (cell.start as usize, cell.end as usize);
         match start.checked_sub(self.text.len()) {
-            None => &self.text[start..end],
-            Some(start) => &self.unescaped[start..end - self.text.len()],
+            None => Span { text: self.text, start, end },
+            Some(start) => Span { text: &self.unescaped, start, end: end - self.text.len() },
         }
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, cell: Cell) -> &[u8] {
+        self.span(cell).bytes()
     }
 
     #[inline]
@@ -110,9 +150,10 @@ impl Table<'_> {
     }
 }
 
-/// `text` is whole lines. A stray quote costs only its own line; `width` helps to tell one from a cell of several lines.
-pub fn split(text: &[u8], syntax: Syntax, bounds: Bounds, width: Option<usize>) -> Table<'_> {
-    let ends = field_ends(text, syntax.separator);
+/// `text` is whole lines, with separators and line feeds at `ends`.
+///
+/// A stray quote costs only its own line; `width` helps to tell one from a cell of several lines.
+pub fn split(text: &[u8], ends: Vec<u32>, syntax: Syntax, bounds: Bounds, width: Option<usize>) -> Table<'_> {
     let next_special = |from: usize| {
         memchr::memchr2(b'"', if syntax.has_escapes { b'\\' } else { b'"' }, &text[from..])
             .map_or(usize::MAX, |at| from + at)

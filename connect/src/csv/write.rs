@@ -3,9 +3,11 @@ use std::io::Write;
 use millrace_core::io::{Sink, Writing};
 use millrace_core::registry::SinkResult;
 use millrace_core::{Batch, Op, Result, Schema, Type, Value, text};
+use millrace_kernels::scan;
 
+use crate::cells::Span;
 use crate::names::OP;
-use crate::output::{Out, has_op_column, is_shown, write_rows};
+use crate::output::{Out, Speller, has_op_column, is_shown, write_rows};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum EspHeader {
@@ -28,12 +30,16 @@ struct Encoder {
 }
 
 impl Encoder {
+    #[inline(always)]
+    fn is_special(&self, byte: u8) -> bool {
+        (byte == self.separator) | (byte == b'"') | (byte == b'\n') | (byte == b'\r')
+    }
+
     /// Quotes the cell that has been written from `start` on, if it needs that.
     #[inline]
     fn finish_cell(&self, start: usize, out: &mut Vec<u8>) {
         let (cell, is_esp) = (&out[start..], matches!(self.style, Style::Esp { .. }));
-        let is_special =
-            |&byte: &u8| (byte == self.separator) | matches!(byte, b'"' | b'\n' | b'\r') | (is_esp & (byte == b'\\'));
+        let is_special = |&byte: &u8| self.is_special(byte) | (is_esp & (byte == b'\\'));
         if cell.is_empty() || cell.trim_ascii().len() < cell.len() || cell.iter().any(is_special) {
             let cell = out.split_off(start);
             out.push(b'"');
@@ -84,12 +90,26 @@ impl Encoder {
         out.push(b'\n');
     }
 
-    fn row(&self, batch: &Batch, row: usize, out: &mut Vec<u8>) {
+    fn row(&self, batch: &Batch, spellers: &[Speller], row: usize, out: &mut Vec<u8>) {
         let cells = |row: usize| batch.columns.iter().map(move |column| column.value(row)).zip(self.schema.types());
         let change = batch.change(row);
         match self.style {
             _ if !is_shown(change.op) => {}
-            Style::Plain { has_op, .. } => self.line(&[change.op.name()][..usize::from(has_op)], cells(row), out),
+            Style::Plain { has_op, .. } => {
+                if has_op {
+                    out.extend_from_slice(change.op.name().as_bytes());
+                    out.push(self.separator);
+                }
+                for (column, speller) in spellers.iter().enumerate() {
+                    if column > 0 {
+                        out.push(self.separator);
+                    }
+                    if !speller.write(row, out, write_if_plain) {
+                        self.cell(&batch.columns[column].value(row), &self.schema[column].ty, out);
+                    }
+                }
+                out.push(b'\n');
+            }
             Style::Esp { .. } if change.op == Op::New => {
                 self.line(&["UB", change.flag.code()], cells(row), out);
                 self.line(&["D", change.flag.code()], cells(row - 1), out);
@@ -97,6 +117,17 @@ impl Encoder {
             Style::Esp { .. } => self.line(&[change.op.code(), change.flag.code()], cells(row), out),
         }
     }
+}
+
+/// Refuses a text that might need quotes for its blanks, or a guard.
+#[inline(always)]
+fn write_if_plain(span: Span, out: &mut Vec<u8>) -> bool {
+    let is_plain = |byte: Option<&u8>| byte.is_some_and(|&byte| (byte > b'-') & (byte != b'=') & (byte != b'@'));
+    let is_plain = is_plain(span.bytes().first()) && span.text[span.end - 1] > b' ';
+    if is_plain {
+        scan::append(span.text, span.start, span.end, out);
+    }
+    is_plain
 }
 
 /// Six decimals, or where those would show nothing, C's `%g`.
@@ -150,7 +181,9 @@ pub fn write_esp(
 impl Sink for CsvSink {
     fn write(&mut self, batches: &[Batch]) -> Result<()> {
         let (Self(encoder, out), batch) = (self, &batches[0]);
-        write_rows(out, batch.len(), |rows, text| rows.for_each(|row| encoder.row(batch, row, text)))
+        let speller = |(column, ty)| Speller::new(column, ty, batch.len(), |byte| encoder.is_special(byte));
+        let spellers: Vec<Speller> = batch.columns.iter().zip(encoder.schema.types()).map(speller).collect();
+        write_rows(out, batch.len(), |rows, text| rows.for_each(|row| encoder.row(batch, &spellers, row, text)))
     }
 
     fn flush(&mut self) -> Result<()> {

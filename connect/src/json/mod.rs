@@ -2,15 +2,17 @@
 
 mod decode;
 mod scenario;
+mod uniform;
 mod write;
 
 use decode::{Decoder, Fields, members};
 use millrace_core::io::{BadRecord, Opened, Place, Poll, Reading, Records, Source};
 use millrace_core::{Batch, Result, bail};
-use rayon::prelude::*;
 pub use scenario::Scenario;
+use uniform::Uniform;
 pub use write::write;
 
+use crate::ahead::Ahead;
 use crate::lines::{Filled, Lines, origin, record_text, too_long};
 use crate::names::missing_column;
 
@@ -24,6 +26,7 @@ fn numbered(lines: &Lines) -> impl Iterator<Item = (i64, &[u8])> {
 struct JsonSource {
     lines: Lines,
     fields: Fields,
+    ahead: Option<Ahead>,
 }
 
 pub fn read(place: &Place, reading: &Reading) -> Result<Opened> {
@@ -33,7 +36,9 @@ pub fn read(place: &Place, reading: &Reading) -> Result<Opened> {
         check_fields(Lines::open(place, reading.limits.record, false)?, &fields)
             .map_err(|error| error.within(&origin.name))?;
     }
-    Ok(Opened { source: Box::new(JsonSource { lines, fields }), origin, rate: None })
+    let own = Fields::new(reading);
+    let ahead = Ahead::new(&lines, move |block| Some(decode(&own, &block.text, block.first_line).0));
+    Ok(Opened { source: Box::new(JsonSource { lines, fields, ahead }), origin, rate: None })
 }
 
 /// A record may leave a field out, but one that no record has is a mistake. The first line nearly always settles that.
@@ -63,40 +68,57 @@ fn check_fields(mut lines: Lines, fields: &Fields) -> Result<()> {
     }
 }
 
-fn decode(fields: &Fields, lines: &[(i64, &[u8])]) -> Records {
-    let (mut decoder, mut found, mut bad, limits) =
-        (Decoder::new(fields), Vec::new(), Vec::new(), &fields.reading.limits);
-    for &(position, line) in lines {
-        if line.len() > limits.record {
+/// The records of `text`, which is whole lines, and how many lines it has.
+fn decode(fields: &Fields, text: &[u8], first_line: i64) -> (Records, usize) {
+    let (mut uniform, mut decoder) = (Uniform::new(fields, text), Decoder::new(fields));
+    let (mut found, mut bad, limits) = (Vec::new(), Vec::new(), &fields.reading.limits);
+    let line_at = |start: usize| &text[start..start + memchr::memchr(b'\n', &text[start..]).unwrap_or(0)];
+    let is_utf8 = simdutf8::basic::from_utf8(text).is_ok();
+    // Gives where the next line starts.
+    let mut parse = |position: i64, start: usize, uniform: Option<&mut Uniform>| {
+        let (line, mut has_fitted) = (line_at(start), false);
+        if line.len() > limits.record && !line.trim_ascii().is_empty() {
             bad.push(too_long(position, line, limits.record));
-        } else if let Err(fault) = members(line, limits.nesting, &mut found)
-            .and_then(|()| fields.check_any_found(&found))
-            .and_then(|()| decoder.push(&found, position))
-        {
-            bad.push(BadRecord { position, fault, text: record_text(line) });
+        } else if !line.trim_ascii().is_empty() {
+            let checked = members(line, limits.nesting, &mut found).and_then(|()| fields.check_any_found(&found));
+            if let (Ok(()), Some(uniform)) = (&checked, uniform) {
+                has_fitted =
+                    uniform.learn(&text[start..=start + line.len()], &found) && uniform.take(start, position).is_some();
+            }
+            if !has_fitted && let Err(fault) = checked.and_then(|()| decoder.push(&found, position)) {
+                bad.push(BadRecord { position, fault, text: record_text(line) });
+            }
         }
+        start + line.len() + 1
+    };
+    let (mut start, mut position) = (0, first_line);
+    while start < text.len() {
+        start = match uniform.take(start, position) {
+            Some(next) => next,
+            None => parse(position, start, is_utf8.then_some(&mut uniform)),
+        };
+        position += 1;
     }
-    Records { bad, ..decoder.finish() }
+    let fitting = uniform.finish(|position, start| _ = parse(position, start, None)).batch;
+    let batch = Batch::merge(&[fitting, decoder.finish().batch]);
+    (Records { batch, bad, ..Records::default() }, (position - first_line) as usize)
 }
 
 impl Source for JsonSource {
     fn poll(&mut self, _rows: usize) -> Result<Poll> {
-        const PART: usize = 512;
+        if let Some(ahead) = &mut self.ahead {
+            return Ok(ahead.next(&mut self.lines)?.map_or(Poll::End, Poll::Records));
+        }
         let mut bad = Vec::new();
         match self.lines.fill(&mut bad)? {
             Filled::Pending => return Ok(Poll::Pending),
             Filled::End => return Ok(Poll::End),
             Filled::Lines => {}
         }
-        let lines: Vec<_> = numbered(&self.lines).collect();
-        let parts: Vec<Records> = lines.par_chunks(PART).map(|lines| decode(&self.fields, lines)).collect();
-        let mut batches = vec![Batch::empty(self.fields.reading.schema.len())];
-        for part in parts {
-            bad.extend(part.bad);
-            batches.push(part.batch);
-        }
-        self.lines.consume(self.lines.text().len());
-        Ok(Poll::Records(Records { batch: Batch::concat(&batches), bad, ..Records::default() }))
+        let (mut records, lines) = decode(&self.fields, self.lines.text(), self.lines.line);
+        self.lines.consume_lines(self.lines.text().len(), lines);
+        records.bad.append(&mut bad);
+        Ok(Poll::Records(records))
     }
 
     fn progress(&self) -> Option<(f64, f64)> {

@@ -107,10 +107,17 @@ pub fn natural_type(data_type: &DataType) -> Result<Type> {
     })
 }
 
-/// Whether [`from_arrow`] is sure to convert every row.
+/// Whether [`conform`] is sure to convert every row.
 pub fn is_lossless(data_type: &DataType, ty: &Type) -> bool {
     let is_plain = data_type.is_numeric()
-        || matches!(data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Boolean);
+        || matches!(
+            data_type,
+            DataType::Utf8
+                | DataType::LargeUtf8
+                | DataType::Utf8View
+                | DataType::Boolean
+                | DataType::Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, _)
+        );
     is_plain && natural_type(data_type).is_ok_and(|natural| natural.widens_to(ty))
 }
 
@@ -123,18 +130,31 @@ pub fn check_readable(data_type: &DataType, ty: &Type) -> Result<()> {
     Ok(())
 }
 
-/// A row that does not fit `ty` is null, and is added to `failures`.
-pub fn from_arrow(array: &dyn Array, ty: &Type, spelling: &Spelling, failures: &mut Failures) -> Result<Column> {
-    let (natural, rows) = (natural_type(array.data_type())?, array.len());
-    let column = natural_column(array, &natural, failures)?;
-    if natural == Type::Text && *ty != Type::Text {
-        return Ok(text::parse_column(&column, rows, ty, spelling, failures));
+/// Converts a column from its `natural` type. A row that does not fit `ty` is null, and is added to `failures`.
+pub fn conform(
+    column: Column,
+    rows: usize,
+    natural: &Type,
+    ty: &Type,
+    spelling: &Spelling,
+    failures: &mut Failures,
+) -> Column {
+    match (natural, ty) {
+        _ if natural == ty => column,
+        (Type::Text, _) => text::parse_column(&column, rows, ty, spelling, failures),
+        _ => {
+            convert_column(&column, rows, natural, ty, Conversion::Exact { stamp_unit: spelling.stamp_unit }, failures)
+        }
     }
-    Ok(convert_column(&column, rows, &natural, ty, Conversion::Exact { stamp_unit: spelling.stamp_unit }, failures))
+}
+
+/// A column of the array's [`natural_type`]. A row that is out of its range is added to `failures`.
+pub fn natural_column(array: &dyn Array, failures: &mut Failures) -> Result<Column> {
+    column_of(array, &natural_type(array.data_type())?, failures)
 }
 
 /// Arrow's own `cast` would do, but it adds megabytes to the binary, and takes a pass more.
-fn natural_column(array: &dyn Array, ty: &Type, failures: &mut Failures) -> Result<Column> {
+fn column_of(array: &dyn Array, ty: &Type, failures: &mut Failures) -> Result<Column> {
     use DataType as D;
     let words = |values: ScalarBuffer<i64>| Column::Words { values, valid: None };
     let strings =
@@ -241,7 +261,7 @@ fn looked_up(array: &dyn AnyDictionaryArray, ty: &Type, failures: &mut Failures)
     } else {
         (array.values().clone(), keys)
     };
-    let column = natural_column(&entries, ty, &mut misfits)?.take_or_null(&keys);
+    let column = column_of(&entries, ty, &mut misfits)?.take_or_null(&keys);
     let misfits: HashMap<u32, Fault> = misfits.into_iter().collect();
     if !misfits.is_empty() {
         failures.extend((0..).zip(&keys).filter_map(|(row, key)| Some((row, misfits.get(key)?.clone()))));
@@ -252,7 +272,7 @@ fn looked_up(array: &dyn AnyDictionaryArray, ty: &Type, failures: &mut Failures)
 fn list_column(offsets: &[i64], items: &dyn Array, ty: &Type, failures: &mut Failures) -> Result<Column> {
     let (element, mut bad_items) = (ty.element().unwrap_or(ty), Vec::new());
     let (first, count) = (offsets[0], offsets[offsets.len() - 1] - offsets[0]);
-    let items = natural_column(&items.slice(first as usize, count as usize), element, &mut bad_items)?;
+    let items = column_of(&items.slice(first as usize, count as usize), element, &mut bad_items)?;
     let row_of = |item: u32| offsets.partition_point(|&offset| offset - first <= item.into()) as u32 - 1;
     failures.extend(bad_items.into_iter().map(|(item, fault)| (row_of(item), fault)));
     let ranges = offsets.windows(2).map(|ends| (ends[0] - first) as usize..(ends[1] - first) as usize);

@@ -32,6 +32,12 @@ pub enum Column {
     },
 }
 
+/// `ScalarBuffer::slice` takes a reference more, and drops it again.
+#[inline]
+fn sliced(words: &ScalarBuffer<i64>, start: usize, len: usize) -> ScalarBuffer<i64> {
+    words.inner().slice_with_length(start * 8, len * 8).into()
+}
+
 impl Column {
     pub fn from_words(values: Vec<i64>) -> Self {
         Self::Words { values: values.into(), valid: None }
@@ -86,7 +92,7 @@ impl Column {
             Value::Null => Self::Null,
             Value::Word(word) => Self::from_words(vec![*word; rows]),
             Value::Bytes(bytes) => {
-                Self::from_strings((0..=rows).map(|row| (row * bytes.len()) as i64).collect(), bytes.repeat(rows))
+                Self::from_strings((0..rows + 1).map(|row| (row * bytes.len()) as i64).collect(), bytes.repeat(rows))
             }
         }
     }
@@ -110,6 +116,11 @@ impl Column {
     /// The rows that are not null; `None` if all are not.
     pub fn validity(&self, rows: usize) -> Option<Bits> {
         if let Self::Null = self { Some(Bits::filled(rows, false)) } else { self.valid().cloned() }
+    }
+
+    #[inline]
+    pub fn is_valid(&self, row: usize) -> bool {
+        self.valid().map_or(!matches!(self, Self::Null), |valid| valid.get(row))
     }
 
     /// The rows in which none of `columns` is null; `None` for all rows.
@@ -160,14 +171,15 @@ impl Column {
         KeyPart { values, valid: self.valid() }
     }
 
+    #[inline]
     pub fn slice(&self, start: usize, len: usize) -> Self {
         let valid = self.valid().map(|valid| Arc::new(valid.slice(start, len)));
         match self {
             Self::Null => Self::Null,
-            Self::Words { values, .. } => Self::Words { values: values.slice(start, len), valid },
+            Self::Words { values, .. } => Self::Words { values: sliced(values, start, len), valid },
             Self::Shared { items, .. } => Self::Shared { items: items[start..start + len].into(), valid },
             Self::Strings { offsets, data, .. } => {
-                Self::Strings { offsets: offsets.slice(start, len + 1), data: data.clone(), valid }
+                Self::Strings { offsets: sliced(offsets, start, len + 1), data: data.clone(), valid }
             }
         }
     }
@@ -190,7 +202,7 @@ impl Column {
     /// Like [`take`](Self::take), and [`NONE`] gives null.
     pub fn take_or_null(&self, rows: &[u32]) -> Self {
         let taken = self.take(rows);
-        if self.valid().is_some() || !rows.contains(&NONE) {
+        if self.valid().is_some() || !compact::has_none(rows) {
             return taken;
         }
         taken.with_validity(Some(Bits::from_fn(rows.len(), |at| rows[at] != NONE)))

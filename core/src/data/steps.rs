@@ -1,9 +1,11 @@
 use std::{cmp::Ordering, ops::Range};
 
-use arrow_buffer::ScalarBuffer;
-use millrace_kernels::{compact, reduce};
+use millrace_kernels::{Bits, compact};
 
-use super::Column;
+use super::{Column, Series};
+
+/// More runs than this are sorted instead.
+const MOST_MERGED: usize = 16;
 
 /// What caused a row. Rows of one step are one atomic change, and every stream is in step order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +27,11 @@ impl Step<'_> {
     #[inline]
     pub fn sequence_of(number: i64, is_late: bool) -> i64 {
         number * 2 + i64::from(is_late)
+    }
+
+    /// The sequences of `len` events that are not late, from the one with this number on.
+    pub fn sequences_from(number: i64, len: usize) -> Series {
+        Series::Counted { first: Self::sequence_of(number, false), step: 2, len }
     }
 
     /// The step of the timers that are due at `time`.
@@ -56,8 +63,8 @@ impl PartialOrd for Step<'_> {
 /// The [`Step`] of each row of a batch.
 #[derive(Clone, Debug)]
 pub struct Steps {
-    pub times: ScalarBuffer<i64>,
-    pub sequences: ScalarBuffer<i64>,
+    pub times: Series,
+    pub sequences: Series,
     pub lineages: Column,
 }
 
@@ -68,7 +75,7 @@ impl Default for Steps {
 }
 
 impl Steps {
-    pub fn new(times: Vec<i64>, sequences: Vec<i64>) -> Self {
+    pub fn new(times: impl Into<Series>, sequences: impl Into<Series>) -> Self {
         Self { times: times.into(), sequences: sequences.into(), lineages: Column::Null }
     }
 
@@ -87,31 +94,44 @@ impl Steps {
             Column::Strings { offsets, data, .. } => &data[offsets[row] as usize..offsets[row + 1] as usize],
             _ => &[],
         };
-        Step { time: self.times[row], sequence: self.sequences[row], lineage }
+        Step { time: self.times.get(row), sequence: self.sequences.get(row), lineage }
     }
 
     #[inline]
     pub fn are_same(&self, a: usize, b: usize) -> bool {
-        (self.sequences[a] == self.sequences[b]) & (self.times[a] == self.times[b])
+        (self.sequences.get(a) == self.sequences.get(b)) & (self.times.get(a) == self.times.get(b))
             && (matches!(self.lineages, Column::Null) || self.get(a).lineage == self.get(b).lineage)
     }
 
     /// The rows of each step.
     #[inline]
-    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let mut start = 0;
-        std::iter::from_fn(move || {
-            let end = (start + 1..=self.len()).find(|&end| end == self.len() || !self.are_same(start, end))?;
-            Some(std::mem::replace(&mut start, end)..end)
-        })
+        compact::indices(&self.ends())
+            .into_iter()
+            .map(move |last| std::mem::replace(&mut start, last as usize + 1)..start)
+    }
+
+    /// The last row of each step.
+    pub fn ends(&self) -> Bits {
+        let mut ends = self.sequences.ends_of_runs();
+        if !ends.all() {
+            ends = ends.or(&self.times.ends_of_runs());
+        }
+        if !matches!(self.lineages, Column::Null) {
+            for row in compact::indices(&ends.clone().inverted()).into_iter().map(|row| row as usize) {
+                ends.set(row, self.get(row).lineage != self.get(row + 1).lineage);
+            }
+        }
+        ends
     }
 
     pub fn is_late(&self, row: usize) -> bool {
-        self.sequences[row] & 1 == 1
+        self.sequences.get(row) & 1 == 1
     }
 
     pub fn any_late(&self) -> bool {
-        reduce::bitwise_or(&self.sequences) & 1 == 1
+        self.sequences.has_odd()
     }
 
     pub fn slice(&self, start: usize, len: usize) -> Self {
@@ -124,7 +144,7 @@ impl Steps {
 
     pub fn take(&self, rows: &[u32]) -> Self {
         let lineages = self.lineages.take(rows);
-        Self { lineages, ..Self::new(compact::gather(&self.times, rows), compact::gather(&self.sequences, rows)) }
+        Self { lineages, times: self.times.take(rows), sequences: self.sequences.take(rows) }
     }
 
     pub fn concat<'a>(parts: impl IntoIterator<Item = &'a Steps>) -> Self {
@@ -132,33 +152,76 @@ impl Steps {
         if let [only] = parts[..] {
             return only.clone();
         }
-        let joined = |words: fn(&Steps) -> &[i64]| parts.iter().map(|part| words(part)).collect::<Vec<_>>().concat();
+        let joined = |series: fn(&Steps) -> &Series| Series::concat(parts.iter().map(|part| series(part)));
         let lineages = Column::concat(&parts.iter().map(|part| (&part.lineages, part.len())).collect::<Vec<_>>());
         Self { lineages, ..Self::new(joined(|part| &part.times), joined(|part| &part.sequences)) }
     }
 
     /// The rows in step order, given that each run of `lengths` is. Within a step an earlier run comes first.
     pub fn merged_order(&self, lengths: impl IntoIterator<Item = usize>) -> Vec<u32> {
-        let mut order: Vec<u32> = (0..self.len() as u32).collect();
-        match (&lengths.into_iter().filter(|&len| len > 0).collect::<Vec<_>>()[..], &self.lineages) {
-            ([] | [_], _) => {}
-            (&[first, _], Column::Null) => self.merge_two(first, &mut order),
-            _ => order.sort_by_key(|&row| self.get(row as usize)),
+        let ends = lengths.into_iter().filter(|&len| len > 0).scan(0, |end, len| {
+            *end += len;
+            Some(*end)
+        });
+        let (mut ends, mut order): (Vec<usize>, Vec<u32>) = (ends.collect(), (0..self.len() as u32).collect());
+        if ends.len() < 2 {
+            return order;
+        }
+        if ends.len() > MOST_MERGED {
+            order.sort_by_key(|&row| self.get(row as usize));
+            return order;
+        }
+        let (times, sequences) = (self.times.listed(), self.sequences.listed());
+        let mut keys: Vec<Key> = times
+            .iter()
+            .zip(&*sequences)
+            .map(|(&time, &sequence)| i128::from(time) << 64 | i128::from(sequence))
+            .collect();
+        // Neighbours that are short together are merged first, so that a long run is moved only once.
+        while ends.len() > 1 {
+            let start = |run: usize| if run == 0 { 0 } else { ends[run - 1] };
+            let first = (0..ends.len() - 1).min_by_key(|&run| ends[run + 1] - start(run)).unwrap_or(0);
+            let (both, split) = (start(first)..ends[first + 1], ends[first] - start(first));
+            let merged = self.merge_two(&keys[both.clone()], &order[both.clone()], split);
+            ends.remove(first);
+            if ends.len() > 1 {
+                let sorted = compact::gather(&keys[both.clone()], &merged);
+                keys[both.clone()].copy_from_slice(&sorted);
+            }
+            let sorted = compact::gather(&order[both.clone()], &merged);
+            order[both].copy_from_slice(&sorted);
         }
         order
     }
 
-    /// Has no branch that depends on the data, since which run comes next cannot be predicted.
-    fn merge_two(&self, first_len: usize, order: &mut [u32]) {
-        let (times, sequences) = (&self.times[..], &self.sequences[..]);
-        let key = |row: usize| i128::from(times[row]) << 64 | i128::from(sequences[row]);
-        let (mut a, mut b) = (0, first_len);
-        while a < first_len && b < order.len() {
-            let takes_b = key(b) < key(a);
-            order[a + b - first_len] = if takes_b { b } else { a } as u32;
+    /// The places of `keys` in order, given that those before `split` are in order, and those after it.
+    ///
+    /// Which run comes next cannot be predicted, so nothing branches on that.
+    fn merge_two(&self, keys: &[Key], rows: &[u32], split: usize) -> Vec<u32> {
+        let (mut order, has_lineages) = (vec![0; keys.len()], !matches!(self.lineages, Column::Null));
+        let (mut a, mut b) = (0, split);
+        // But a run that is far the longer is passed over in stretches.
+        while !has_lineages && split.min(keys.len() - split) < keys.len() / 8 && a < split && b < keys.len() {
+            let (first_of_b, first) = (keys[b], a);
+            a += keys[a..split].iter().take_while(|&&key| key <= first_of_b).count();
+            order[first + b - split..].iter_mut().zip(first..a).for_each(|(place, row)| *place = row as u32);
+            let (first_of_a, first) = (if a < split { keys[a] } else { Key::MAX }, b);
+            b += keys[b..].iter().take_while(|&&key| key < first_of_a).count();
+            order[a + first - split..].iter_mut().zip(first..b).for_each(|(place, row)| *place = row as u32);
+        }
+        while a < split && b < keys.len() {
+            let takes_b = match has_lineages && keys[b] == keys[a] {
+                true => self.get(rows[b] as usize) < self.get(rows[a] as usize),
+                false => keys[b] < keys[a],
+            };
+            order[a + b - split] = if takes_b { b } else { a } as u32;
             (a, b) = (a + usize::from(!takes_b), b + usize::from(takes_b));
         }
-        let rest = (a..first_len).chain(b..order.len());
-        order[a + b - first_len..].iter_mut().zip(rest).for_each(|(place, row)| *place = row as u32);
+        let rest = (a..split).chain(b..keys.len());
+        order[a + b - split..].iter_mut().zip(rest).for_each(|(place, row)| *place = row as u32);
+        order
     }
 }
+
+/// A step's time and sequence.
+type Key = i128;

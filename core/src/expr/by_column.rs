@@ -1,4 +1,4 @@
-use millrace_kernels::{Bits, Operand, compare, map, reduce};
+use millrace_kernels::{Bits, Operand, compare, map, reduce, scan};
 
 use super::{Arithmetic, Comparison, Expr, Operation, RowFact, Variable, convert_column, scalar};
 use crate::registry::Body;
@@ -73,6 +73,19 @@ impl Truth {
     }
 }
 
+fn compare_strings(comparison: Comparison, a: &Datum, b: &Datum, rows: usize) -> Bits {
+    match (a, b) {
+        (Datum::Each(Column::Strings { offsets, data, .. }), Datum::All(wanted))
+        | (Datum::All(wanted), Datum::Each(Column::Strings { offsets, data, .. }))
+            if matches!(comparison, Comparison::Equal | Comparison::NotEqual) =>
+        {
+            let equal = scan::equal_strings(offsets, data, wanted.bytes());
+            if comparison == Comparison::Equal { equal } else { equal.inverted() }
+        }
+        _ => Bits::from_fn(rows, |row| comparison.holds(a.value(row).bytes(), b.value(row).bytes())),
+    }
+}
+
 fn both(a: Option<Bits>, b: Option<Bits>) -> Option<Bits> {
     a.into_iter().chain(b).reduce(|a, b| a.and(&b))
 }
@@ -92,7 +105,7 @@ impl<'a> ColumnEvaluator<'a> {
         match &expr.operation {
             Operation::Column(index) => self.batch.columns[*index].clone(),
             Operation::Literal(value) => Column::repeated(value, rows),
-            Operation::Row(RowFact::Now) => Column::Words { values: self.batch.steps.times.clone(), valid: None },
+            Operation::Row(RowFact::Now) => Column::Words { values: self.batch.steps.times.to_buffer(), valid: None },
             Operation::Compare(_) | Operation::And | Operation::Or | Operation::Not | Operation::IsNull => {
                 let Truth { holds, valid } = self.truth(expr);
                 Column::from_words((0..rows).map(|row| holds.get(row).into()).collect()).with_validity(valid)
@@ -174,7 +187,7 @@ impl<'a> ColumnEvaluator<'a> {
                 let holds = match ty {
                     Type::Double => compare::floats(*comparison, a.doubles(), b.doubles(), rows),
                     _ if ty.is_word() => compare::integers(*comparison, a.words(), b.words(), rows),
-                    _ => Bits::from_fn(rows, |row| comparison.holds(a.value(row).bytes(), b.value(row).bytes())),
+                    _ => compare_strings(*comparison, &a, &b, rows),
                 };
                 Truth::new(holds, both(a.validity(rows), b.validity(rows)))
             }
@@ -183,8 +196,8 @@ impl<'a> ColumnEvaluator<'a> {
                 self.datum(&args[0]).validity(rows).map_or_else(|| Bits::filled(rows, false), Bits::inverted),
                 None,
             ),
-            Operation::Or => self.any_of(args, |truth| truth),
-            Operation::And => self.any_of(args, Truth::inverted).inverted(),
+            Operation::Or => self.any_of(args),
+            Operation::And => self.all_of(args),
             Operation::Coalesce if args.len() == 2 && args[1].as_literal() == Some(&false.into()) => {
                 Truth::new(self.test(&args[0]), None)
             }
@@ -199,13 +212,27 @@ impl<'a> ColumnEvaluator<'a> {
     }
 
     /// A term cannot fail a row that an earlier term has decided.
-    fn any_of(&mut self, terms: &'a [Expr], adapt: fn(Truth) -> Truth) -> Truth {
+    fn any_of(&mut self, terms: &'a [Expr]) -> Truth {
         let (mut holds, mut valid) = (Bits::filled(self.rows, false), None);
         for term in terms {
-            let truth = adapt(self.only_where(|row| !holds.get(row), |this| this.truth(term)));
+            let truth = self.only_where(|row| !holds.get(row), |this| this.truth(term));
             (holds, valid) = (holds.or(&truth.holds), both(valid, truth.valid));
         }
         Truth { valid: valid.map(|valid| valid.or(&holds)), holds }
+    }
+
+    fn all_of(&mut self, terms: &'a [Expr]) -> Truth {
+        let (mut unrefuted, mut valid) = (Bits::filled(self.rows, true), None);
+        for term in terms {
+            let Truth { holds, valid: own } = self.only_where(|row| unrefuted.get(row), |this| this.truth(term));
+            unrefuted = match &own {
+                Some(own) => unrefuted.and_not(&own.clone().and_not(&holds)),
+                None => unrefuted.and(&holds),
+            };
+            valid = both(valid, own);
+        }
+        let valid = valid.map(|valid| valid.or(&unrefuted.clone().inverted()));
+        Truth::new(unrefuted, valid)
     }
 
     /// Hides the failures of `evaluate` on the rows that would not have reached it.

@@ -116,6 +116,11 @@ pub fn convert_column(
             Column::from_doubles(map::unary(&column.words(rows), |word| word as f64))
                 .with_validity(column.validity(rows))
         }
+        (Type::Timestamp, Type::Long) if conversion == Conversion::Checked => column.clone(),
+        (Type::Timestamp, Type::Long) if conversion == Conversion::Java => {
+            Column::from_words(map::unary(&column.words(rows), |micros| micros / text::MILLISECOND))
+                .with_validity(column.validity(rows))
+        }
         _ => {
             let converted = |row: usize| {
                 convert(&column.value(row), from, to, conversion).unwrap_or_else(|fault| {

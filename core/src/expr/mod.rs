@@ -5,6 +5,7 @@ mod by_row;
 mod convert;
 mod display;
 mod lists;
+mod rules;
 mod scalar;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use by_row::RowEvaluator;
 pub use convert::{Conversion, convert_column};
 pub use lists::Summary;
 pub use millrace_kernels::compare::Comparison;
+pub(crate) use rules::RuleIndex;
 pub use scalar::Arithmetic;
 pub(crate) use scalar::compare as compare_values;
 

@@ -212,7 +212,7 @@ impl Marking {
     /// Whether the batch goes through as it is, as most do: it is of one key, and no boundary falls in it.
     fn takes_whole(&mut self, batch: &Batch) -> bool {
         let Some(clock) = self.clocks.first_mut().filter(|_| self.key.is_empty()) else { return false };
-        let is_in_time = self.timers.is_set(0) && self.timers.next_due() > batch.steps.times[batch.len() - 1];
+        let is_in_time = self.timers.is_set(0) && self.timers.next_due() > batch.steps.times.get(batch.len() - 1);
         let fits = match self.spec.boundary {
             Boundary::Length(length) => clock.rows + batch.len() < length,
             Boundary::Time { .. } => is_in_time,
@@ -250,7 +250,7 @@ impl Operator for Marking {
         grow(&mut self.clocks, self.slots.slot_count(), Clock::default());
         self.keys.write(&slots, &batch.columns, self.slots.slot_count());
         for (row, &slot) in (0..).zip(&slots) {
-            let now = batch.steps.times[row as usize];
+            let now = batch.steps.times.get(row as usize);
             if self.timers.next_due() <= now {
                 self.fire(now, &batch, context)?;
             }

@@ -156,7 +156,7 @@ impl Operator for Counting {
         for (row, &slot) in
             slots.iter().enumerate().filter(|(row, _)| !matches!(batch.change(*row).op, Op::Old | Op::EmptyStep))
         {
-            let now = batch.steps.times[row];
+            let now = batch.steps.times.get(row);
             self.fire(now, &batch.steps, context)?;
             let tally = self.tally(slot, now);
             tally.spans.iter_mut().for_each(|(count, _)| *count += 1);

@@ -35,6 +35,11 @@ impl Spec for Derive {
 
 impl Operator for Derive {
     fn process(&mut self, mut batch: Batch, context: &mut Context) -> Result<()> {
+        let level = |position: usize| (u64::from(self.rank) << 32 | position as u64).to_be_bytes();
+        if matches!(batch.steps.lineages, Column::Null) && context.limits().derivation > 0 && batch.steps.ends().all() {
+            batch.steps.lineages = Column::repeated(&level(0)[..].into(), batch.len());
+            return context.emit(batch);
+        }
         let (mut offsets, mut data) =
             (Vec::with_capacity(batch.len() + 1), Vec::with_capacity(batch.len() * Step::LEVEL_BYTES));
         let (limit, mut failures) = (context.limits().derivation, Vec::new());
@@ -49,7 +54,7 @@ impl Operator for Derive {
                     failures.push((row as u32, Fault::new("too deep", detail)));
                 }
                 data.extend_from_slice(lineage);
-                data.extend_from_slice(&(u64::from(self.rank) << 32 | position as u64).to_be_bytes());
+                data.extend_from_slice(&level(position));
                 offsets.push(data.len() as i64);
             }
         }

@@ -39,6 +39,10 @@ impl Spec for Filter {
         self.condition.describe(&inputs[0].schema)
     }
 
+    fn condition(&self) -> Option<&Expr> {
+        Some(&self.condition)
+    }
+
     fn traits(&self, _: &[&Shape]) -> Traits {
         Traits { reads_now: reads_now(&self.condition), ..Traits::default() }
     }

@@ -138,6 +138,11 @@ pub trait Spec: Send + Sync {
     fn traits(&self, _inputs: &[&Shape]) -> Traits {
         Traits::default()
     }
+
+    /// If all that it does to inserts is to pass on those for which this is true.
+    fn condition(&self) -> Option<&Expr> {
+        None
+    }
 }
 
 /// How an operator that keeps its input's rows finds the one that a delete means.

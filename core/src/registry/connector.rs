@@ -19,9 +19,8 @@ pub struct Format {
 }
 
 impl Format {
-/// Among the suffixes of the format that reads a folder.
-pub const FOLDER: &str = "/";
-
+    /// Among the suffixes of the format that reads a folder.
+    pub const FOLDER: &str = "/";
 
     pub fn writer(&self) -> Result<Writer> {
         self.write.ok_or_else(|| Error::new(format_args!("the format `{}` can only be read", self.name)))

@@ -135,7 +135,7 @@ impl Registry {
             (None, _) => return find(&self.formats, "format", "jsonl"),
         };
         let suffix = if path.is_dir() { Format::FOLDER.as_ref() } else { path.extension().unwrap_or_default() };
-let suffix = suffix.to_string_lossy().to_lowercase();
+        let suffix = suffix.to_string_lossy().to_lowercase();
         self.formats.values().find(|format| format.suffixes.contains(&&*suffix)).ok_or_else(|| {
             let names = self.formats.keys().copied().collect::<Vec<_>>().join(", ");
             Error::new(format!(

@@ -4,9 +4,10 @@ mod operator;
 mod round;
 mod stage;
 mod stepwise;
+mod switchboard;
 mod wiring;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -35,7 +36,7 @@ pub struct Output {
 
 pub struct Engine {
     roots: Vec<Root>,
-    root_of_input: HashMap<Stream, usize>,
+    root_of_input: BTreeMap<Stream, usize>,
     delays: Vec<Delay>,
     shared: Shared,
     horizon: Horizon,
@@ -86,7 +87,9 @@ impl Engine {
         }
         for (sequence, mut reject) in self.take_rejects() {
             reject.position = places.iter().find_map(|(sequences, positions, origin)| {
-                Some((origin.clone(), Step::number_of(positions[sequences.binary_search(&sequence).ok()?])))
+                let row = crate::sequencer::count_while(sequences.len(), |row| sequences.get(row) < sequence);
+                (row < sequences.len() && sequences.get(row) == sequence)
+                    .then(|| (origin.clone(), Step::number_of(positions.get(row))))
             });
             rejects.push(reject);
         }
@@ -107,9 +110,14 @@ impl Engine {
         for (index, Root { stage, inboxes }) in self.roots.iter_mut().enumerate() {
             let mut arrived = batches.extract_if(.., |(root, _)| *root == index).map(|(_, batch)| batch);
             if let Some(first) = arrived.next() {
-                let others: Vec<Batch> = arrived.collect();
-                let batch = if others.is_empty() { first } else { Batch::merge(&[vec![first], others].concat()) };
-                stage.process(batch, horizon, shared)?;
+                match arrived.next() {
+                    None => stage.process(first, horizon, shared)?,
+                    Some(second) => stage.process(
+                        Batch::merge(&[first, second].into_iter().chain(arrived).collect::<Vec<_>>()),
+                        horizon,
+                        shared,
+                    )?,
+                }
             }
             let posted = |(inbox, _): &(stage::Inbox, usize)| !inbox.lock().expect("no stage panics").is_empty();
             if inboxes.iter().any(posted) {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_buffer::ScalarBuffer;
-
+use crate::data::Series;
 use crate::io::{BadRecord, Origin};
 use crate::{Batch, Fault, Notes, Result, Stream};
 
@@ -14,7 +13,7 @@ pub struct Arrival {
     pub batch: Batch,
     pub origin: Origin,
     /// For each event, [`Step::sequence_of`](crate::data::Step::sequence_of) its line or row.
-    pub positions: ScalarBuffer<i64>,
+    pub positions: Series,
 }
 
 /// Events of any inputs, all later in step order than those of the round before.

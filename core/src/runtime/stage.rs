@@ -57,6 +57,20 @@ pub(super) struct Stage {
 }
 
 impl Stage {
+    /// One that is not in the plan.
+    pub fn plain(operator: Box<dyn Operator>, name: &str) -> Self {
+        let stats = OperatorStats { name: name.into(), ..OperatorStats::default() };
+        Self {
+            node: usize::MAX,
+            operator,
+            readers: Vec::new(),
+            stats,
+            has_state: false,
+            has_timers: false,
+            release_rank: None,
+        }
+    }
+
     pub fn call(
         &mut self,
         horizon: Horizon,

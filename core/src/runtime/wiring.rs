@@ -1,7 +1,7 @@
 //! From a plan to trees of stages.
 
 use super::stage::{Inbox, Post, Stage};
-use super::{Context, Operator, OperatorStats, Output};
+use super::{Context, Operator, Output};
 use crate::io::Sink;
 use crate::plan::Demand;
 use crate::{Batch, Error, Plan, Result, Stream};
@@ -44,19 +44,6 @@ impl Operator for Writer {
     }
 }
 
-fn plain_stage(operator: Box<dyn Operator>, name: &str) -> Stage {
-    let stats = OperatorStats { name: name.into(), ..OperatorStats::default() };
-    Stage {
-        node: usize::MAX,
-        operator,
-        readers: Vec::new(),
-        stats,
-        has_state: false,
-        has_timers: false,
-        release_rank: None,
-    }
-}
-
 pub(super) fn wire(plan: &Plan, demands: &[Demand], outputs: Vec<Output>) -> Result<Wiring> {
     let acyclic_order = plan.order(|_| false);
     let is_delayed: Vec<bool> =
@@ -69,7 +56,7 @@ pub(super) fn wire(plan: &Plan, demands: &[Demand], outputs: Vec<Output>) -> Res
     let build = |(index, node): (usize, &crate::plan::Node)| {
         let mut operator = node.spec.build(&plan.shapes(&node.inputs), &demands[index]);
         let (has_state, traits) = (!operator.state().is_empty(), plan.traits(index));
-        let mut stage = plain_stage(operator, &node.name);
+        let mut stage = Stage::plain(operator, &node.name);
         stage.stats.owner = node.owner.clone();
         let release_rank = traits.holds_batch.then_some(ranks[index]);
         (
@@ -86,7 +73,7 @@ pub(super) fn wire(plan: &Plan, demands: &[Demand], outputs: Vec<Output>) -> Res
     let mut stages: Vec<(Option<Stage>, Vec<Stream>)> = plan.nodes.iter().enumerate().map(build).collect();
     for Output { streams, sink } in outputs {
         order.push(stages.len());
-        stages.push((Some(plain_stage(Box::new(Writer(sink)), "an output")), streams));
+        stages.push((Some(Stage::plain(Box::new(Writer(sink)), "an output")), streams));
     }
 
     let mut depths = vec![0; stages.len()];
@@ -104,8 +91,10 @@ pub(super) fn wire(plan: &Plan, demands: &[Demand], outputs: Vec<Output>) -> Res
         let mut stage = stages[index].0.take().expect("each stage is placed once");
         stage.readers = std::mem::take(&mut readers[index]);
         stage.readers.reverse();
+        stage.readers = super::switchboard::gather(stage.readers, plan, demands);
         stage.has_timers |= stage.readers.iter().any(|reader| reader.has_timers);
-        let post_to = |inbox: &Inbox| plain_stage(Box::new(Post { inbox: inbox.clone(), bytes: 0 }), &stage.stats.name);
+        let post_to =
+            |inbox: &Inbox| Stage::plain(Box::new(Post { inbox: inbox.clone(), bytes: 0 }), &stage.stats.name);
         if is_delayed.get(index) == Some(&true) {
             let queue = Inbox::default();
             stage.readers = vec![post_to(&queue)];

@@ -1,9 +1,9 @@
 //! One source, and how its events get their times.
 
-use millrace_kernels::{map, reduce};
+use millrace_kernels::reduce;
 
 use super::reorder::Reorder;
-
+use crate::data::Series;
 use crate::expr::{Conversion, convert_column};
 use crate::io::{BadRecord, Opened, Poll, Records};
 use crate::text::{MAX_TIME, MILLISECOND, SECOND};
@@ -46,8 +46,8 @@ pub struct Feed {
 pub(super) struct Running {
     pub feed: Feed,
     pub reorder: Option<Reorder>,
-    /// Its next events, in order. Their sequences are still their positions.
-    pub front: Option<Batch>,
+    /// Its next events, in order, and how many of them have been taken. Their sequences are still their positions.
+    pub front: Option<(Batch, usize)>,
     pub is_exhausted: bool,
     pub is_interrupted: bool,
     pub bad: Vec<BadRecord>,
@@ -67,8 +67,8 @@ pub(super) struct Now<'a> {
 impl Running {
     pub fn new(feed: Feed) -> Self {
         let reorder = match &feed.stamping {
-            Stamping::Field { column, ty, lateness } => {
-                Some(Reorder::new(if feed.opened.source.is_in_order() { 0 } else { *lateness }, *column, ty))
+            Stamping::Field { lateness, .. } => {
+                Some(Reorder::new(if feed.opened.source.is_in_order() { 0 } else { *lateness }))
             }
             _ => None,
         };
@@ -103,23 +103,27 @@ impl Running {
 
     /// Reads until it has a [`front`](Self::front), has bad records to report, must wait, or ends. True if it must wait.
     pub fn fill(&mut self, now: &Now) -> Result<bool> {
+        self.read(now).map_err(|error| error.within(&self.feed.opened.origin.name))
+    }
+
+    fn read(&mut self, now: &Now) -> Result<bool> {
         while self.front.is_none() {
             if let Some(reorder) = &mut self.reorder {
-                self.front = reorder.release(false)?;
+                self.front = reorder.release(false)?.zip(Some(0));
             }
             if self.front.is_some() || self.is_exhausted || !self.bad.is_empty() {
                 break;
             }
-            let Opened { source, origin, .. } = &mut self.feed.opened;
+            let source = &mut self.feed.opened.source;
             let poll = match self.is_interrupted {
                 true => source.leftovers().map(|records| records.map_or(Poll::End, Poll::Records)),
                 false => source.poll(now.rows),
             };
-            match poll.map_err(|error| error.within(&origin.name))? {
+            match poll? {
                 Poll::Records(records) => self.accept(records, now)?,
                 Poll::End => self.end(),
                 Poll::Pending => {
-                    self.front = self.reorder.as_mut().map_or(Ok(None), |reorder| reorder.release(true))?;
+                    self.front = self.reorder.as_mut().map_or(Ok(None), |reorder| reorder.release(true))?.zip(Some(0));
                     return Ok(self.front.is_none());
                 }
             }
@@ -131,8 +135,8 @@ impl Running {
         let rows = records.batch.len();
         match (&self.feed.stamping, self.rate()) {
             (Stamping::Field { column, ty, .. }, _) => stamp_from_field(&mut records, *column, ty)?,
-            (Stamping::Arrival, _) => records.batch.steps.times = vec![(now.wall)().max(now.clock); rows].into(),
-            (Stamping::Untimed, None) => records.batch.steps.times = vec![now.clock; rows].into(),
+            (Stamping::Arrival, _) => records.batch.steps.times = Series::repeated((now.wall)().max(now.clock), rows),
+            (Stamping::Untimed, None) => records.batch.steps.times = Series::repeated(now.clock, rows),
             (Stamping::Untimed, Some(rate)) => {
                 let (start, count) = self.paced.get_or_insert((now.clock, 0));
                 let time = |number: u64| *start + ((number as f64 * SECOND as f64 / rate) as i64).min(MAX_TIME);
@@ -148,29 +152,29 @@ impl Running {
             return now.limits.check_memory(reorder.bytes, "the buffer that puts events in order (see --lateness)");
         }
         records.convert_deferred()?;
-        self.front = Some(records.batch).filter(|batch| !batch.is_empty());
+        self.front = Some((records.batch, 0)).filter(|(batch, _)| !batch.is_empty());
         Ok(())
     }
 }
 
 fn stamp_from_field(records: &mut Records, column: usize, ty: &Type) -> Result<()> {
     if let Some(deferred) = records.deferred.extract_if(.., |deferred| deferred.column == column).next() {
-        records.batch.columns[column] = deferred.convert()?;
+        records.batch.columns[column] = (deferred.read)()?;
     }
     let (batch, mut failures) = (&mut records.batch, Vec::new());
     let (values, rows) = (&batch.columns[column], batch.len());
     batch.steps.times = match values {
-        crate::Column::Words { values, .. } if ty.is_time() => values.clone(),
-        _ if ty.is_integer() && is_within(&values.words(rows), MAX_TIME / MILLISECOND) => {
-            map::unary(&values.words(rows), |time| time * MILLISECOND).into()
+        crate::Column::Words { values, .. } if ty.is_time() => values.clone().into(),
+        crate::Column::Words { values, .. } if ty.is_integer() && is_within(values, MAX_TIME / MILLISECOND) => {
+            Series::Listed { values: values.clone(), unit: MILLISECOND }
         }
         _ => convert_column(values, rows, ty, &Type::Timestamp, Conversion::Java, &mut failures)
             .words(rows)
             .into_owned()
             .into(),
     };
-    if ty.is_time() && !is_within(&batch.steps.times, MAX_TIME) {
-        let is_wild = |row: &u32| batch.steps.times[*row as usize].unsigned_abs() >= MAX_TIME as u64;
+    if ty.is_time() && !is_within(&values.words(rows), MAX_TIME) {
+        let is_wild = |row: &u32| batch.steps.times.get(*row as usize).unsigned_abs() >= MAX_TIME as u64;
         failures.extend(
             (0..rows as u32).filter(is_wild).map(|row| (row, Fault::new("bad value", "the time is out of range"))),
         );
@@ -185,6 +189,9 @@ fn stamp_from_field(records: &mut Records, column: usize, ty: &Type) -> Result<(
 }
 
 fn is_within(times: &[i64], limit: i64) -> bool {
-    let (least, greatest) = reduce::bounds(times);
+    let (least, greatest) = match (times.first(), times.last()) {
+        (Some(&first), Some(&last)) if reduce::is_ascending(times) => (first, last),
+        _ => reduce::bounds(times),
+    };
     -limit < least && greatest < limit
 }

@@ -9,7 +9,7 @@ pub use feed::{Feed, Stamping};
 use feed::{Now, Running};
 use millrace_kernels::map;
 
-use crate::data::{Step, Steps};
+use crate::data::{Series, Step, Steps};
 use crate::runtime::{Arrival, Horizon, Reject, Round, Rounds};
 use crate::{Batch, Limits, Result, bail};
 
@@ -57,7 +57,7 @@ pub struct Sequencer {
 }
 
 /// How many rows from the first on pass `test`, which none passes after one has failed.
-fn count_while(len: usize, test: impl Fn(usize) -> bool) -> usize {
+pub(crate) fn count_while(len: usize, test: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (0, len);
     while low < high {
         let middle = low.midpoint(high);
@@ -87,8 +87,10 @@ impl Sequencer {
         let rows = self.pacing.batch_size.max(DEFAULT_BATCH_SIZE);
         let must_wait = feed.front.is_none()
             && feed.fill(&Now { clock, wall: &|| wall.read(), rows, limits: &self.pacing.limits })?;
-        feed.bad.sort_by_key(|record| record.position);
-        round.rejects.extend(feed.bad.drain(..).map(|record| Reject::unread(&feed.feed.opened.origin, record)));
+        if !feed.bad.is_empty() {
+            feed.bad.sort_by_key(|record| record.position);
+            round.rejects.extend(feed.bad.drain(..).map(|record| Reject::unread(&feed.feed.opened.origin, record)));
+        }
         round.notes.absorb(&mut feed.notes);
         round.is_idle |= must_wait;
         Ok(must_wait)
@@ -101,7 +103,7 @@ impl Sequencer {
             if self.feeds[index].reorder.is_some() {
                 self.fill(index, 0, round)?;
                 match &self.feeds[index].front {
-                    Some(front) => first = Some(first.unwrap_or(i64::MAX).min(front.steps.times[0])),
+                    Some((front, next)) => first = Some(first.unwrap_or(i64::MAX).min(front.steps.times.get(*next))),
                     None if self.feeds[index].is_finished() => {}
                     None => return Ok(None),
                 }
@@ -116,14 +118,14 @@ impl Sequencer {
     fn due_feeds(&self) -> Result<Vec<usize>> {
         let is_open = |index: &usize| !self.feeds[*index].is_finished() || !self.feeds[*index].bad.is_empty();
         let may_run = |index: &usize| !self.feeds[*index].feed.after.iter().any(is_open);
-        let due: Vec<usize> = (0..self.feeds.len()).filter(is_open).filter(may_run).collect();
+        let mut due: Vec<usize> = (0..self.feeds.len()).filter(is_open).filter(may_run).collect();
         if due.is_empty() && (0..self.feeds.len()).any(|index| is_open(&index)) {
             bail!("the inputs wait for each other to finish");
         }
-        Ok(due
-            .iter()
-            .find(|&&index| !self.feeds[index].is_timed())
-            .map_or_else(|| due.clone(), |&untimed| vec![untimed]))
+        if let Some(&untimed) = due.iter().find(|&&index| !self.feeds[index].is_timed()) {
+            due = vec![untimed];
+        }
+        Ok(due)
     }
 
     /// The last time, and the last feed of that time, that the round can take. `None` if a feed is not ready.
@@ -132,7 +134,9 @@ impl Sequencer {
         for &index in due {
             let must_wait = self.fill(index, clock, round)?;
             bound = bound.min(match &self.feeds[index].front {
-                Some(front) => (front.steps.times[front.len().min(self.pacing.batch_size) - 1], index),
+                Some((front, next)) => {
+                    (front.steps.times.get(front.len().min(next.saturating_add(self.pacing.batch_size)) - 1), index)
+                }
                 None if must_wait && self.feeds[index].feed.stamping == Stamping::Arrival => {
                     (self.wall.read(), usize::MAX)
                 }
@@ -146,7 +150,7 @@ impl Sequencer {
         let pace = *self.pace.get_or_insert(Stopwatch(clock, Instant::now()));
         let next = due
             .iter()
-            .filter_map(|&index| Some(self.feeds[index].front.as_ref()?.steps.times[0]))
+            .filter_map(|&index| self.feeds[index].front.as_ref().map(|(front, next)| front.steps.times.get(*next)))
             .min()
             .unwrap_or(clock);
         if let Ok(wait) = u64::try_from(next - pace.read()) {
@@ -158,53 +162,57 @@ impl Sequencer {
 
     /// Takes the feed's events up to `bound`. Any that the clock has passed are late.
     fn take(&mut self, index: usize, bound: (i64, usize), clock: i64) -> Option<Batch> {
-        let front = self.feeds[index].front.take()?;
+        let (front, first) = self.feeds[index].front.as_mut()?;
+        let left = front.len() - *first;
         let count =
-            count_while(front.len().min(self.pacing.batch_size), |row| (front.steps.times[row], index) <= bound);
-        let mut taken = if count == front.len() {
-            front
-        } else {
-            let taken = (count > 0).then(|| front.slice(0, count));
-            self.feeds[index].front = Some(front.without_first(count));
-            taken?
+            count_while(left.min(self.pacing.batch_size), |row| (front.steps.times.get(*first + row), index) <= bound);
+        let mut taken = match count {
+            0 => return None,
+            _ if count == front.len() => self.feeds[index].front.take()?.0,
+            _ => {
+                let taken = front.slice(std::mem::replace(first, *first + count), count);
+                self.feeds[index].front.take_if(|_| count == left);
+                taken
+            }
         };
         let Steps { times, sequences, .. } = &mut taken.steps;
-        if times[0] < clock {
+        if times.get(0) < clock {
             let is_stamped = self.feeds[index].reorder.is_some();
             *sequences = sequences
+                .listed()
                 .iter()
-                .zip(&*times)
+                .zip(&*times.listed())
                 .map(|(sequence, &time)| sequence | i64::from(is_stamped && time < clock))
                 .collect();
-            *times = map::unary(times, |time| time.max(clock)).into();
+            *times = map::unary(&times.listed(), |time| time.max(clock)).into();
         }
         Some(taken)
     }
 
-    /// Numbers the events of all parts in order of time, and then of the parts.
-    fn stamp(&mut self, parts: Vec<(usize, Batch)>) -> Vec<Arrival> {
-        let first = self.events + 1;
-        self.events += parts.iter().map(|(_, batch)| batch.len() as i64).sum::<i64>();
-        let mut ranks = Vec::new();
-        if parts.len() > 1 {
-            let times: Vec<i64> = parts.iter().flat_map(|(_, batch)| batch.steps.times.iter().copied()).collect();
-            let ties = vec![0; times.len()];
-            let order = Steps::new(times, ties).merged_order(parts.iter().map(|(_, batch)| batch.len()));
-            ranks.resize(order.len(), 0);
-            order.into_iter().zip(0..).for_each(|(row, rank)| ranks[row as usize] = rank);
+    /// Numbers the events of all arrivals in order of time, and then of the arrivals.
+    fn stamp(&mut self, arrivals: &mut [Arrival]) {
+        let (first, lengths) = (self.events + 1, arrivals.iter().map(|arrival| arrival.batch.len()));
+        self.events += lengths.clone().sum::<usize>() as i64;
+        let mut sequences = Step::sequences_from(first, lengths.clone().sum());
+        if arrivals.len() > 1 {
+            let times = Series::concat(arrivals.iter().map(|arrival| &arrival.batch.steps.times));
+            let mut by_row = vec![0; times.len()];
+            let order = Steps::new(times, Series::repeated(0, by_row.len())).merged_order(lengths);
+            order
+                .into_iter()
+                .zip(first..)
+                .for_each(|(row, number)| by_row[row as usize] = Step::sequence_of(number, false));
+            sequences = by_row.into();
         }
-        let mut ranks = ranks.into_iter();
-        let arrival = |(index, mut batch): (usize, Batch)| {
-            let marks = batch.steps.sequences.clone();
-            let sequence = move |(mark, rank): (&i64, i64)| Step::sequence_of(first + rank, mark & 1 == 1);
-            batch.steps.sequences = match ranks.len() {
-                0 => map::counted(&marks, move |rank, mark| sequence((&mark, rank))).into(),
-                _ => marks.iter().zip(ranks.by_ref()).map(sequence).collect(),
+        let mut start = 0;
+        for Arrival { batch, positions: marks, .. } in arrivals {
+            let own = sequences.slice(start, marks.len());
+            start += marks.len();
+            batch.steps.sequences = match marks.has_odd() {
+                true => own.listed().iter().zip(&*marks.listed()).map(|(own, mark)| own | mark & 1).collect(),
+                false => own,
             };
-            let Feed { input, opened, .. } = &self.feeds[index].feed;
-            Arrival { input: *input, batch, origin: opened.origin.clone(), positions: marks }
-        };
-        parts.into_iter().map(arrival).collect()
+        }
     }
 }
 
@@ -220,9 +228,15 @@ impl Rounds for Sequencer {
             return Ok(None);
         }
         if let Some(bound) = self.bound(&due, horizon.until, &mut round)?.filter(|_| !due.is_empty()) {
-            let parts =
-                due.iter().filter_map(|&index| Some((index, self.take(index, bound, horizon.until)?))).collect();
-            round.arrivals = self.stamp(parts);
+            round.arrivals.reserve_exact(due.len());
+            for index in due {
+                if let Some(batch) = self.take(index, bound, horizon.until) {
+                    let (Feed { input, opened, .. }, positions) =
+                        (&self.feeds[index].feed, batch.steps.sequences.clone());
+                    round.arrivals.push(Arrival { input: *input, batch, origin: opened.origin.clone(), positions });
+                }
+            }
+            self.stamp(&mut round.arrivals);
             horizon.until = horizon.until.max(bound.0);
         }
         (self.horizon, round.horizon) = (Some(horizon), Some(horizon));

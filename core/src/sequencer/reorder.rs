@@ -4,25 +4,23 @@
 
 use std::collections::BTreeMap;
 
-use millrace_kernels::{Bits, map, reduce};
+use millrace_kernels::Bits;
 
 use crate::data::{Step, Steps};
 use crate::io::{BadRecord, Records};
 use crate::text::{self, DAY};
-use crate::{Batch, Column, Fault, Result, Type};
+use crate::{Batch, Fault, Result, Type};
 
 type Key = (i64, i64);
 
 fn key(batch: &Batch, row: usize) -> Key {
-    (batch.steps.times[row], batch.steps.sequences[row])
+    (batch.steps.times.get(row), batch.steps.sequences.get(row))
 }
 
 /// Events that are in order.
 struct Run {
     records: Records,
     last: Key,
-    /// If the steps were let go: the microseconds in a unit of the times that stand in their place.
-    time_unit: Option<i64>,
 }
 
 impl Run {
@@ -31,22 +29,12 @@ impl Run {
     }
 
     fn into_batch(mut self) -> Result<Batch> {
-        if let Some(unit) = self.time_unit {
-            let Steps { times, sequences, .. } = &mut self.records.batch.steps;
-            let first = Step::number_of(self.last.1) + 1 - times.len() as i64;
-            *sequences = map::counted(times, move |row, _| Step::sequence_of(first + row, false)).into();
-            if unit != 1 {
-                *times = map::unary(times, move |time| time * unit).into();
-            }
-        }
         self.records.convert_deferred().map(|()| self.records.batch)
     }
 }
 
 pub(super) struct Reorder {
     lateness: i64,
-    /// The time field, if the times are its words in this unit.
-    time_field: Option<(usize, i64)>,
     /// The latest time that has been accepted.
     latest: Option<i64>,
     /// Events far ahead of their predecessor, whose successor has not been read.
@@ -59,14 +47,9 @@ pub(super) struct Reorder {
 }
 
 impl Reorder {
-    pub fn new(lateness: i64, column: usize, ty: &Type) -> Self {
+    pub fn new(lateness: i64) -> Self {
         Self {
             lateness,
-            time_field: if ty.is_time() {
-                Some((column, 1))
-            } else {
-                ty.is_integer().then_some((column, text::MILLISECOND))
-            },
             latest: None,
             undecided: None,
             runs: BTreeMap::new(),
@@ -83,14 +66,17 @@ impl Reorder {
 
     pub fn accept(&mut self, mut records: Records, bad: &mut Vec<BadRecord>) -> Result<()> {
         let times = &records.batch.steps.times;
-        let (Some(&first), Some(&last)) = (times.first(), times.last()) else { return Ok(()) };
+        if times.is_empty() {
+            return Ok(());
+        }
+        let (first, last) = (times.get(0), times.last());
         let is_plain = self.undecided.is_none()
             && self.latest.map_or(times.len() > 1, |latest| first >= latest - self.lateness)
             && last - self.latest.unwrap_or(first) <= self.leap()
-            && reduce::is_ascending(times);
+            && times.is_ascending();
         if is_plain {
             self.latest = self.latest.max(Some(last));
-            self.hold(records, self.time_field);
+            self.hold(records);
         } else {
             records.convert_deferred()?;
             let parts: Vec<Batch> = self.undecided.take().into_iter().chain([records.batch]).collect();
@@ -108,7 +94,8 @@ impl Reorder {
 
     /// Sets aside stamps from the future, marks late events, and sorts the others.
     fn sift(&mut self, batch: Batch, bad: &mut Vec<BadRecord>) {
-        let (mut times, mut sequences) = (batch.steps.times.to_vec(), batch.steps.sequences.to_vec());
+        let (mut times, mut sequences) =
+            (batch.steps.times.listed().into_owned(), batch.steps.sequences.listed().into_owned());
         let mut kept = Bits::filled(batch.len(), false);
         for row in 0..batch.len() {
             let time = times[row];
@@ -143,27 +130,16 @@ impl Reorder {
         }
         let mut order = millrace_kernels::compact::indices(&kept);
         order.sort_by_key(|&row| times[row as usize]);
-        self.hold(
-            Records {
-                batch: Batch { steps: Steps::new(times, sequences), ..batch }.take(&order),
-                ..Records::default()
-            },
-            None,
-        );
+        self.hold(Records {
+            batch: Batch { steps: Steps::new(times, sequences), ..batch }.take(&order),
+            ..Records::default()
+        });
     }
 
-    /// Steps that can be worked out again from `time_field` are let go, since they would leave the cache as they wait.
-    fn hold(&mut self, mut records: Records, time_field: Option<(usize, i64)>) {
+    fn hold(&mut self, records: Records) {
         let Some(last_row) = records.batch.len().checked_sub(1) else { return };
-        let (first, last, mut time_unit) = (key(&records.batch, 0), key(&records.batch, last_row), None);
-        if let Some((column, unit)) = time_field
-            && let Column::Words { values, .. } = &records.batch.columns[column]
-            && records.position(last_row) - records.position(0) == last_row as i64
-        {
-            records.batch.steps = Steps { times: values.clone(), sequences: values.clone(), lineages: Column::Null };
-            time_unit = Some(unit);
-        }
-        let run = Run { records, last, time_unit };
+        let (first, last) = (key(&records.batch, 0), key(&records.batch, last_row));
+        let run = Run { records, last };
         self.bytes += run.weight();
         self.runs.insert(first, run);
     }
@@ -185,10 +161,10 @@ impl Reorder {
             let len = batch.len();
             let count = super::count_while(len, |row| key(&batch, row) <= bound);
             if count < len {
-                self.hold(Records { batch: batch.slice(count, len - count), ..Records::default() }, None);
+                self.hold(Records { batch: batch.slice(count, len - count), ..Records::default() });
             }
             parts.push(if count < len { batch.slice(0, count) } else { batch });
         }
-        Ok((!parts.is_empty()).then(|| Batch::merge(&parts)))
+        Ok(if parts.len() > 1 { Some(Batch::merge(&parts)) } else { parts.pop() })
     }
 }

@@ -79,6 +79,21 @@ impl Chains {
         self.ends(chain).oldest
     }
 
+    /// The oldest row of each of `chains`, and the length of the longest.
+    pub fn oldest_of_each(&self, chains: &[u32]) -> (Vec<u32>, usize) {
+        let (mut rows, mut longest) = (chains.to_vec(), 0);
+        for row in &mut rows {
+            let ends = self.ends(*row);
+            (*row, longest) = (ends.oldest, longest.max(ends.len));
+        }
+        (rows, longest as usize)
+    }
+
+    /// Draws the ends of `chains` into the cache.
+    pub fn fetch(&self, chains: &[u32]) {
+        millrace_kernels::compact::fetch(&self.ends, chains, |ends| ends.oldest.into());
+    }
+
     #[inline]
     pub fn newest(&self, chain: u32) -> u32 {
         self.ends(chain).newest

@@ -2,12 +2,15 @@
 
 mod chains;
 mod keys;
+mod queue;
 mod rows;
 mod strings;
 mod timers;
 
 pub use chains::Chains;
 pub use keys::{Key, KeyColumns, SlotTable};
+pub use millrace_kernels::grow;
+pub use queue::{Queue, RowQueue, TimeQueue};
 pub use rows::RowStore;
 use serde::{Serialize, de::DeserializeOwned};
 pub use timers::Timers;
@@ -27,13 +30,5 @@ impl<T: Serialize + DeserializeOwned> State for T {
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
         *self = postcard::from_bytes_exact(saved).map_err(Error::new)?;
         Ok(())
-    }
-}
-
-/// Lengthens state that is indexed by slot or by row.
-#[inline]
-pub fn grow<T: Clone>(values: &mut Vec<T>, len: usize, fresh: T) {
-    if values.len() < len {
-        values.resize(len, fresh);
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use millrace_kernels::{Bits, NONE, compact};
+use millrace_kernels::{Bits, NONE, compact, scan};
 use serde::{Deserialize, Serialize};
 
 use super::{grow, strings::Strings};
@@ -9,7 +9,7 @@ use crate::{Column, Schema, Value};
 #[derive(Serialize, Deserialize)]
 enum Cells {
     Unread,
-    /// `nulls` is empty until there is one.
+    /// `nulls` is empty while there is none.
     Words {
         values: Vec<i64>,
         nulls: Vec<bool>,
@@ -72,7 +72,10 @@ impl RowStore {
                         }
                     }
                 }
-                Cells::Strings(strings) => { strings.grow(capacity); strings.write(rows, column); }
+                Cells::Strings(strings) => {
+                    strings.grow(capacity);
+                    strings.write(rows, column);
+                }
             }
         }
     }
@@ -83,30 +86,47 @@ impl RowStore {
         match &mut self.columns[column] {
             Cells::Unread => Column::Null,
             Cells::Words { values, nulls } => {
-                grow(values, capacity, 0);
-                grow(nulls, capacity, true);
                 let (words, valid) = (incoming.words(rows.len()), incoming.validity(rows.len()));
-                let replaced =
-                    rows.iter().zip(&*words).map(|(&row, &word)| std::mem::replace(&mut values[row as usize], word));
-                let was_valid = |at: usize| {
-                    !std::mem::replace(
-                        &mut nulls[rows[at] as usize],
-                        valid.as_ref().is_some_and(|valid| !valid.get(at)),
-                    )
-                };
-                Column::from_words(replaced.collect()).with_validity(Some(Bits::from_fn(rows.len(), was_valid)))
+                if values.len() < capacity || valid.is_some() {
+                    grow(nulls, values.len(), false);
+                    grow(nulls, capacity, true);
+                }
+                grow(values, capacity, 0);
+                let replaced = Column::from_words(compact::exchange(values, rows, &words));
+                if nulls.is_empty() {
+                    return replaced;
+                }
+                let is_null: Vec<bool> =
+                    (0..rows.len()).map(|at| valid.as_ref().is_some_and(|valid| !valid.get(at))).collect();
+                let was_null = compact::exchange(nulls, rows, &is_null);
+                // The search costs no more than this batch has.
+                if nulls.len() <= 32 * rows.len() && !scan::has_any(nulls, |is_null| is_null) {
+                    nulls.clear();
+                }
+                replaced.with_validity(Some(Bits::from_flags(&was_null).inverted()))
             }
-Cells::Strings(strings) => { strings.grow(capacity); strings.exchange(rows, incoming) } } }
+            Cells::Strings(strings) => {
+                strings.grow(capacity);
+                strings.exchange(rows, incoming)
+            }
+        }
+    }
 
-pub fn release(&mut self, rows: &[u32]) { self.free.extend(rows);
-for cells in &mut self.columns { if let Cells::Strings(strings) = cells { strings.release(rows); } } }
+    pub fn release(&mut self, rows: &[u32]) {
+        self.free.extend(rows);
+        for cells in &mut self.columns {
+            if let Cells::Strings(strings) = cells {
+                strings.release(rows);
+            }
+        }
+    }
 
     /// [`NONE`] gives null.
     pub fn read(&self, column: usize, rows: &[u32]) -> Column {
         match &self.columns[column] {
             Cells::Unread => Column::Null,
             Cells::Words { values, nulls } => {
-                let has_nulls = !nulls.is_empty() || rows.contains(&NONE);
+                let has_nulls = !nulls.is_empty() || compact::has_none(rows);
                 let is_valid = |at: usize| (rows[at] != NONE) & !*nulls.get(rows[at] as usize).unwrap_or(&false);
                 Column::from_words(compact::gather(values, rows))
                     .with_validity(has_nulls.then(|| Bits::from_fn(rows.len(), is_valid)))
@@ -132,7 +152,7 @@ for cells in &mut self.columns { if let Cells::Strings(strings) = cells { string
                 Cells::Words { values, nulls } if nulls.get(row) == Some(&true) => {
                     (values[row], nulls[row]) = (values[source], nulls[source]);
                 }
-Cells::Strings(strings) => strings.fill_null(row, source),
+                Cells::Strings(strings) => strings.fill_null(row, source),
                 _ => {}
             }
         }

@@ -86,7 +86,9 @@ impl Strings {
             for (&row, ends) in rows.iter().zip(offsets.windows(2)) {
                 let (row, start, len) = (row as usize, ends[0] as usize, (ends[1] - ends[0]) as usize);
                 match data[start..].first_chunk() {
-                    Some(wide) if len < size_of::<Cell>() => (self.cells[row], self.cells[row][15]) = (*wide, len as u8),
+                    Some(wide) if len < size_of::<Cell>() => {
+                        (self.cells[row], self.cells[row][15]) = (*wide, len as u8)
+                    }
                     _ => self.put(row, &data[start..start + len].into()),
                 }
             }

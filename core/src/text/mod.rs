@@ -11,9 +11,9 @@ pub use number::{parse_double, parse_integer};
 pub use template::{Piece, Template};
 pub use time::{
     DAY, MAX_TIME, MILLISECOND, SECOND, check_date_format, describe_duration, parse_duration, parse_lateness,
-    unit_micros, write_formatted_time,
+    parse_plain_time, unit_micros, write_formatted_time,
 };
-pub use write::{java_double, to_string, write};
+pub use write::{java_double, to_string, write, write_finite};
 
 use crate::{Column, Failures, Fault, Type, Value, data::array};
 

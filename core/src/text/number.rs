@@ -3,15 +3,15 @@ use arrow_array::types::Decimal128Type;
 use super::{Spelling, bad_value};
 use crate::{Fault, Type, Value, data::MONEY_SCALE};
 
-/// The plain spelling of an integer of up to 18 digits.
+/// The plain spelling of an integer.
 #[inline]
 pub fn parse_integer(text: &[u8]) -> Option<i64> {
     let (sign, digits) = if let [b'-', digits @ ..] = text { (-1, digits) } else { (1, text) };
-    if !(1..=18).contains(&digits.len()) {
+    if !(1..=19).contains(&digits.len()) {
         return None;
     }
-    let next = |value: i64, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0'));
-    digits.iter().try_fold(0, next).map(|value| sign * value)
+    let next = |value: u64, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0'));
+    Some(sign * i64::try_from(digits.iter().try_fold(0, next)?).ok()?)
 }
 
 /// The plain spelling of a double.

@@ -1,5 +1,6 @@
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, FixedOffset, NaiveDate, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, Timelike, Utc};
+use millrace_kernels::digits;
 
 use super::{Spelling, bad_value, parse_double, parse_integer};
 use crate::{Error, Fault, Result, bail};
@@ -71,6 +72,47 @@ pub fn write_formatted_time(micros: i64, format: &str, out: &mut Vec<u8>) {
     out.extend(text.bytes());
 }
 
+/// The commonest spellings: a whole number of `unit`s since 1970, or `2024-03-31T08:00:00`, with or without a fraction
+/// and a `Z`.
+#[inline]
+pub fn parse_plain_time(text: &[u8], unit: i64) -> Option<i64> {
+    let number = |start: usize, end: usize| parse_integer(&text[start..end]).filter(|_| text[start] != b'-');
+    let len = text.len() - usize::from(text.last() == Some(&b'Z'));
+    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _, ref fraction @ ..] =
+        text[..len]
+    else {
+        return number(0, text.len())?.checked_mul(unit).filter(|&micros| micros < MAX_TIME);
+    };
+    let micros = match fraction {
+        [] => 0,
+        [b'.', digits @ ..] if digits.len() <= 9 => number(20, len)? * 10_i64.pow(9 - digits.len() as u32) / 1000,
+        _ => return None,
+    };
+    let part = |start: usize| number(start, start + 2).map(|part| part as u32);
+    let date = NaiveDate::from_ymd_opt(number(0, 4)? as i32, part(5)?, part(8)?)?;
+    Some(date.and_hms_opt(part(11)?, part(14)?, part(17)?)?.and_utc().timestamp() * SECOND + micros)
+}
+
+/// Appends a time as ISO 8601 has it, in UTC.
+pub(super) fn write(micros: i64, has_fraction: bool, out: &mut Vec<u8>) {
+    let Some(time) = DateTime::from_timestamp_micros(micros) else { return digits::write_integer(micros, out) };
+    let time = time.naive_utc();
+    match u32::try_from(time.year()) {
+        Ok(year @ ..10_000) => digits::write_padded(year, 4, out),
+        _ => out.extend(format!("{:+05}", time.year()).bytes()),
+    }
+    for (before, part) in
+        [(b'-', time.month()), (b'-', time.day()), (b'T', time.hour()), (b':', time.minute()), (b':', time.second())]
+    {
+        out.extend_from_slice(&[before, b'0' + (part / 10) as u8, b'0' + (part % 10) as u8]);
+    }
+    if has_fraction {
+        out.push(b'.');
+        digits::write_padded(time.nanosecond() / 1000, 6, out);
+    }
+    out.push(b'Z');
+}
+
 /// A number counts `unit`s since 1970.
 pub(super) fn parse(bytes: &[u8], unit: i64, spelling: &Spelling) -> Result<i64, Fault> {
     let text = std::str::from_utf8(bytes).unwrap_or_default();
@@ -128,7 +170,7 @@ fn spelled_out(text: &str) -> Result<i64, &'static str> {
     ];
     const TIMES: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
     const UNKNOWN: &str = "is not a date or time; write it as 2024-03-31T08:00:00, or give --date-format";
-    let has_full_year = |(date, _): &(NaiveDate, &str)| chrono::Datelike::year(date) >= 1000;
+    let has_full_year = |(date, _): &(NaiveDate, &str)| date.year() >= 1000;
     let mut readings =
         DATES.iter().filter_map(|format| NaiveDate::parse_and_remainder(text, format).ok()).filter(has_full_year);
     let (date, rest) = readings.next().ok_or(UNKNOWN)?;

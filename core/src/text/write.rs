@@ -1,5 +1,5 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::{DateTime, SecondsFormat};
+use millrace_kernels::digits;
 
 use crate::data::{MONEY_SCALE, array};
 use crate::{Type, Value};
@@ -12,28 +12,29 @@ pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
         _ if value.is_null() => {}
         Type::Null => {}
         Type::Bool => push(if word != 0 { "true" } else { "false" }),
-        Type::Int | Type::Long => push(itoa::Buffer::new().format(word)),
+        Type::Int | Type::Long => digits::write_integer(word, out),
         Type::Double => match value.double() {
             f64::INFINITY => push("Infinity"),
             f64::NEG_INFINITY => push("-Infinity"),
-            double => push(zmij::Buffer::new().format(double)),
+            double if double.is_nan() => push("NaN"),
+            double => write_finite(double, out),
         },
         Type::Money => {
             let (sign, size) = (if word < 0 { "-" } else { "" }, word.unsigned_abs());
             let fraction = format!("{:06}", size % MONEY_SCALE as u64);
             push(&format!("{sign}{}.{:0<2}", size / MONEY_SCALE as u64, fraction.trim_end_matches('0')));
         }
-        Type::Date | Type::Timestamp => {
-            let digits = if *ty == Type::Date { SecondsFormat::Secs } else { SecondsFormat::Micros };
-            push(
-                &DateTime::from_timestamp_micros(word)
-                    .map_or(word.to_string(), |time| time.to_rfc3339_opts(digits, true)),
-            );
-        }
+        Type::Date | Type::Timestamp => super::time::write(word, *ty == Type::Timestamp, out),
         Type::Text => out.extend_from_slice(value.bytes()),
         Type::Blob => push(&BASE64_STANDARD.encode(value.bytes())),
         Type::Array(element) => write_array(value, element, out),
     }
+}
+
+/// The shortest spelling that reads back the same.
+#[inline]
+pub fn write_finite(double: f64, out: &mut Vec<u8>) {
+    out.extend_from_slice(zmij::Buffer::new().format_finite(double).as_bytes());
 }
 
 fn write_array(value: &Value, element: &Type, out: &mut Vec<u8>) {

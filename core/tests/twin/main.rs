@@ -59,7 +59,7 @@ impl Sink for Recorder {
         self.0
             .lock()
             .unwrap()
-            .extend(batch.steps.ranges().map(|rows| (batch.steps.times[rows.start], rows.map(change).collect())));
+            .extend(batch.steps.ranges().map(|rows| (batch.steps.times.get(rows.start), rows.map(change).collect())));
         Ok(())
     }
 
@@ -72,7 +72,7 @@ fn batch_of(events: &[(usize, &Event)]) -> Batch {
     let columns = (0..WIDTH).map(|column| {
         Column::from_values(&schema()[column].ty, events.iter().map(|(_, event)| event.row[column].clone()))
     });
-    let (times, sequences) =
+    let (times, sequences): (Vec<_>, Vec<_>) =
         events.iter().map(|(number, event)| (event.time, Step::sequence_of(*number as i64 + 1, false))).unzip();
     Batch::new(
         columns.collect(),

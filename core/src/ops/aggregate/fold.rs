@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::program::{Action, Instruction};
 use super::{Call, Coverage, Setup};
-use crate::data::ColumnBuilder;
+use crate::data::{ColumnBuilder, Series};
 use crate::state::{State, grow};
 use crate::{Batch, Column, Failures, Fault, Type, Value};
 
@@ -16,7 +16,8 @@ use crate::{Batch, Column, Failures, Fault, Type, Value};
 pub struct Inputs<'a> {
     batch: &'a Batch,
     args: &'a [usize],
-    words: [Cow<'a, [i64]>; 2],
+    words: [&'a [i64]; 2],
+    times: &'a Series,
     serials: &'a [i64],
 }
 
@@ -35,6 +36,11 @@ impl Inputs<'_> {
     #[inline]
     pub fn value(&self, arg: usize, row: usize) -> Value<'_> {
         self.batch.columns[self.args[arg]].value(row)
+    }
+
+    #[inline]
+    pub fn is_valid(&self, arg: usize, row: usize) -> bool {
+        self.batch.columns[self.args[arg]].is_valid(row)
     }
 
     pub fn change(&self, row: usize) -> crate::Change {
@@ -66,6 +72,8 @@ pub trait Fold: Send + 'static {
 
 pub struct Run<'a> {
     pub(super) batch: &'a Batch,
+    /// Of the rows that are added.
+    pub(super) times: &'a Series,
     pub(super) serials: &'a [i64],
     pub(super) instructions: &'a [Instruction],
     /// The slot of each row, if every row is to be added.
@@ -111,7 +119,7 @@ impl Gate {
     fn pass(&mut self, call: &Call, action: Action, inputs: &Inputs, row: usize) -> Passage {
         let mut passage = Passage::Open;
         if let Coverage::Timed(period) = call.coverage {
-            let now = inputs.batch.steps.times[row];
+            let now = inputs.times.get(row);
             if self.started.is_none_or(|started| now - started >= period) {
                 (*self, passage) = (Self { started: Some(now), ..Self::default() }, Passage::Afresh);
             }
@@ -145,17 +153,59 @@ fn counted_rows(call: &Call, batch: &Batch) -> Option<Bits> {
     Column::joint_validity(args, batch.len()).into_iter().chain(chosen).chain(ever).reduce(|all, next| all.and(&next))
 }
 
-fn inputs<'a>(call: &'a Call, run: &Run<'a>) -> Inputs<'a> {
-    let words = |arg: usize| {
-        call.args.get(arg).map_or(Cow::Borrowed(&[][..]), |&column| run.batch.columns[column].words(run.batch.len()))
-    };
-    Inputs { batch: run.batch, args: &call.args, words: [words(0), words(1)], serials: run.serials }
-}
-
 #[cold]
 fn fail(fault: Fault, results: &mut ColumnBuilder, failures: &mut Failures) {
     failures.push((results.rows() as u32, fault));
     results.push_null();
+}
+
+/// Follows `instructions`. A row is left out unless `admits` passes it.
+#[inline(always)]
+fn follow<F: Fold>(
+    (fold, cells, inputs): (&F, &mut [F::Cell], &Inputs),
+    instructions: &[Instruction],
+    mut admits: impl FnMut(Action, u32, usize, &mut F::Cell) -> bool,
+    (results, failures): (&mut ColumnBuilder, &mut Failures),
+) {
+    for &Instruction { action, slot, row } in instructions {
+        let (cell, row) = (&mut cells[slot as usize], row as usize);
+        let is_admitted = admits(action, slot, row, cell);
+        if action == Action::Remove {
+            if is_admitted {
+                fold.remove(cell, inputs, row);
+            }
+        } else if action == Action::Reset {
+            *cell = F::Cell::default();
+        } else {
+            if action != Action::Read && is_admitted {
+                fold.add(cell, inputs, row);
+            }
+            if action != Action::Add {
+                match fold.read(cell) {
+                    Ok(value) => results.push(&value),
+                    Err(fault) => fail(fault, results, failures),
+                }
+            }
+        }
+    }
+}
+
+/// Apart, so that the compiler knows that the cells are not the inputs.
+#[inline(never)]
+fn add_all<F: Fold>(fold: &F, cells: &mut [F::Cell], inputs: &Inputs, slots: &[u32]) {
+    slots.iter().enumerate().for_each(|(row, &slot)| fold.add(&mut cells[slot as usize], inputs, row));
+}
+
+#[inline(never)]
+fn follow_all<F: Fold>(
+    fold: &F,
+    cells: &mut [F::Cell],
+    inputs: &Inputs,
+    instructions: &[Instruction],
+    results: &mut ColumnBuilder,
+    failures: &mut Failures,
+) {
+    follow((fold, cells, inputs), instructions, |_, _, _, _| true, (results, failures));
 }
 
 impl<F: Fold> Accumulator for Folding<F> {
@@ -164,20 +214,17 @@ impl<F: Fold> Accumulator for Folding<F> {
         let is_gated = call.is_distinct || matches!(call.coverage, Coverage::Timed(_));
         grow(cells, run.slots, F::Cell::default());
         grow(gates, if is_gated { run.slots } else { 0 }, Gate::default());
-        let (inputs, counted) = (inputs(call, run), counted_rows(call, run.batch));
-        let is_plain = counted.is_none() && !is_gated;
-        let mut results = ColumnBuilder::new(returns, run.reads);
-        let cells = &mut cells[..];
-        let mut read = |cell: &F::Cell| match fold.read(cell) {
-            Ok(value) => results.push(&value),
-            Err(fault) => fail(fault, &mut results, failures),
-        };
-        if is_plain {
-            run.added.iter().enumerate().for_each(|(row, &slot)| fold.add(&mut cells[slot as usize], &inputs, row));
+        let Run { batch, times, serials, .. } = *run;
+        let words =
+            [0, 1].map(|arg| call.args.get(arg).map_or(Cow::default(), |&at| batch.columns[at].words(batch.len())));
+        let inputs = Inputs { batch, args: &call.args, words: [&words[0], &words[1]], times, serials };
+        let (counted, mut results) = (counted_rows(call, batch), ColumnBuilder::new(returns, run.reads));
+        if counted.is_none() && !is_gated {
+            add_all(fold, cells, &inputs, run.added);
+            follow_all(fold, cells, &inputs, run.instructions, &mut results, failures);
+            return results.finish();
         }
-        let unplain = if is_plain { &[] } else { run.added };
-        let adds = (0..).zip(unplain).map(|(row, &slot)| Instruction { action: Action::Add, slot, row });
-        let mut admits = |action: Action, slot: u32, row: usize, cell: &mut F::Cell| {
+        let admits = |action: Action, slot: u32, row: usize, cell: &mut F::Cell| {
             let gate = gates.get_mut(slot as usize);
             match action {
                 Action::Read => return true,
@@ -191,26 +238,10 @@ impl<F: Fold> Accumulator for Folding<F> {
             }
             true
         };
+        let adds = (0..).zip(run.added).map(|(row, &slot)| Instruction { action: Action::Add, slot, row });
         let instructions: Cow<[Instruction]> =
-            if unplain.is_empty() { run.instructions.into() } else { adds.collect() };
-        for &Instruction { action, slot, row } in &*instructions {
-            let (cell, row) = (&mut cells[slot as usize], row as usize);
-            let is_admitted = is_plain || admits(action, slot, row, cell);
-            if action == Action::Remove {
-                if is_admitted {
-                    fold.remove(cell, &inputs, row);
-                }
-            } else if action == Action::Reset {
-                *cell = F::Cell::default();
-            } else {
-                if action != Action::Read && is_admitted {
-                    fold.add(cell, &inputs, row);
-                }
-                if action != Action::Add {
-                    read(cell);
-                }
-            }
-        }
+            if run.added.is_empty() { run.instructions.into() } else { adds.collect() };
+        follow((fold, cells, &inputs), &instructions, admits, (&mut results, failures));
         results.finish()
     }
 

@@ -2,7 +2,7 @@
 
 use super::numeric::{Correlation, Count, Deviation, DoubleSum, Number, WeightedMean, WholeSum};
 use super::ordered::{AnyExtreme, Extreme, MeanDeviation, Median, Mode, Ranking, SlidingExtreme, ValueAtExtreme};
-use super::sequence::{Numbered, Opcodes, Pick, Queue};
+use super::sequence::{Numbered, Opcodes, Pick, Queue, Recent};
 use super::{Accumulator, AggregateFunction, Setup, accumulator};
 use crate::Type;
 use crate::plan::Removal;
@@ -64,8 +64,11 @@ fn value_at_extreme(setup: &Setup, is_greatest: bool) -> Built {
 }
 
 fn sequence(setup: &Setup, pick: Pick) -> Built {
-    match setup.removal {
-        Removal::ByKey(_) => accumulator(Numbered(pick), setup),
+    let is_word = setup.types[0].is_word();
+    match (setup.removal, &pick) {
+        (Removal::Never, &Pick::FromNewest(position @ 0)) if is_word => accumulator(Recent::<1> { position }, setup),
+        (Removal::Never, &Pick::FromNewest(position @ 1..3)) if is_word => accumulator(Recent::<3> { position }, setup),
+        (Removal::ByKey(_), _) => accumulator(Numbered(pick), setup),
         _ => accumulator(Queue { pick, only_grows: only_grows(setup) }, setup),
     }
 }

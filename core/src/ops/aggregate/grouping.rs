@@ -9,7 +9,7 @@ use crate::data::{Step, Steps};
 use crate::ops::HEAVY_ROWS;
 use crate::plan::{Changes, Demand, Removal, Shape};
 use crate::runtime::{Context, Operator};
-use crate::state::{Key, RowStore, SlotTable, State, grow};
+use crate::state::{Key, RowQueue, RowStore, SlotTable, State, grow};
 use crate::{Batch, Column, Result};
 
 /// Numbers rows as they arrive, so that a delete can say which it means.
@@ -46,7 +46,6 @@ pub(super) struct Grouping {
     identity: Option<Key>,
     wanted: Demand,
     is_key: Vec<bool>,
-    is_argument: Vec<bool>,
     resets_when_empty: bool,
     reads_whole_groups: bool,
 
@@ -86,9 +85,8 @@ impl Grouping {
             partitions: SlotTable::default(),
             groups: Groups::default(),
             keys: RowStore::new(schema, &is_key),
-            sliding: Sliding::new(RowStore::new(schema, &is_argument)),
+            sliding: Sliding::new(RowQueue::new(schema, &is_argument)),
             is_key,
-            is_argument,
             serials: Serials::default(),
             accumulators: spec.calls.iter().map(accumulator).collect(),
             program: Program::default(),
@@ -122,9 +120,7 @@ impl Grouping {
             return Batch { columns, changes, steps: Steps::concat([&batch.steps, &timers]).take(rows) };
         }
         let batch = Batch { changes: None, ..batch.pruned(&self.wanted.columns) };
-        let is_whole =
-            rows.len() == batch.len() && rows.iter().zip(0..).fold(true, |all, (&row, at)| all & (row == at));
-        Batch { changes, ..if is_whole { batch } else { batch.take(rows) } }
+        Batch { changes, ..if compact::is_whole(rows, batch.len()) { batch } else { batch.take(rows) } }
     }
 
     /// Rows of its own window that are due by `now` leave too.
@@ -135,8 +131,8 @@ impl Grouping {
         let partitions =
             if report == Report::Batches { self.partitions.slots(&self.partition_key.of(&batch)) } else { Vec::new() };
         let serials = self.identity.as_ref().map_or(Vec::new(), |identity| self.serials.of(identity, &batch));
-        let turnover =
-            self.spec.removal.span().map(|span| self.sliding.turn(span, &batch, slots.clone(), &self.is_argument, now));
+        let times = self.spec.removal.span().map_or_else(Default::default, |_| batch.steps.times.listed());
+        let turnover = self.spec.removal.span().map(|span| self.sliding.turn(span, &batch, &times, slots.clone(), now));
         let (changes, slots) =
             turnover.as_ref().map_or((&batch, &slots), |turnover| (&turnover.batch, &turnover.slots));
         self.program.clear();
@@ -151,7 +147,7 @@ impl Grouping {
             is_grouped: !self.spec.group.is_empty(),
         };
         match &turnover {
-            Some(turnover) => compiler.compile_sliding(report, &batch.steps.times, &turnover.dues),
+            Some(turnover) => compiler.compile_sliding(report, &times, &turnover.dues),
             None => compiler.compile(report, &partitions),
         }
 
@@ -159,6 +155,7 @@ impl Grouping {
         let added = if *only_adds { &slots[..] } else { &[] };
         let run = Run {
             batch: changes,
+            times: &batch.steps.times,
             serials: &serials,
             instructions,
             added,
@@ -181,7 +178,7 @@ impl Operator for Grouping {
         }
         let most_rows = if self.reads_whole_groups { HEAVY_ROWS } else { usize::MAX };
         batch.in_parts(most_rows).try_for_each(|part| {
-            let now = part.steps.times[part.len() - 1];
+            let now = part.steps.times.last();
             self.run(part, now, context)
         })
     }
@@ -239,6 +236,7 @@ impl Operator for Grouping {
         let run = Run {
             added: &[],
             batch: &batch,
+            times: &batch.steps.times,
             serials: &[],
             instructions: &instructions,
             reads: 0,

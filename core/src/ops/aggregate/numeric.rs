@@ -1,6 +1,6 @@
 //! Counts, sums and deviations. All are exact, so a row that has left leaves no trace.
 
-use millrace_kernels::ExactSum;
+use millrace_kernels::{ExactSum, ProductSum};
 use serde::{Deserialize, Serialize};
 
 use super::{Fold, Inputs};
@@ -145,7 +145,7 @@ impl Fold for WeightedMean {
 pub(super) struct Moments {
     count: i64,
     sum: ExactSum,
-    squares: ExactSum,
+    squares: ProductSum,
 }
 
 impl Moments {
@@ -153,7 +153,7 @@ impl Moments {
     fn change(&mut self, value: f64, sign: i8) {
         self.count += i64::from(sign);
         self.sum.change(value, sign);
-        self.squares.change_by_product(value, value, sign);
+        self.squares.change(value, value, sign);
     }
 }
 
@@ -179,44 +179,36 @@ impl Fold for Deviation {
         if *count <= 1 {
             return Ok(self.of_one.filter(|_| *count == 1).into());
         }
-        if !squares.value().is_finite() {
+        if !squares.is_finite() {
             return Ok(f64::NAN.into());
         }
         let count = *count as f64;
-        Ok((spread(count, squares, [sum, sum]).max(0.0) / (count * (count - 1.0))).sqrt().into())
+        Ok((squares.spread(count, [sum, sum]).max(0.0) / (count * (count - 1.0))).sqrt().into())
     }
-}
-
-/// `count * products - a * b`, which cancels badly unless it is exact.
-fn spread(count: f64, products: &ExactSum, [a, b]: [&ExactSum; 2]) -> f64 {
-    let mut spread = ExactSum::default();
-    products.parts().for_each(|part| spread.change_by_product(part, count, 1));
-    a.parts().for_each(|a| b.parts().for_each(|b| spread.change_by_product(-a, b, 1)));
-    spread.value()
 }
 
 /// Pearson's.
 pub(super) struct Correlation(pub [Number; 2]);
 
 impl Correlation {
-    fn change(&self, (x, y, products): &mut (Moments, Moments, ExactSum), inputs: &Inputs, row: usize, sign: i8) {
+    fn change(&self, (x, y, products): &mut (Moments, Moments, ProductSum), inputs: &Inputs, row: usize, sign: i8) {
         let (a, b) = (self.0[0].read(inputs, 0, row), self.0[1].read(inputs, 1, row));
         x.change(a, sign);
         y.change(b, sign);
-        products.change_by_product(a, b, sign);
+        products.change(a, b, sign);
     }
 }
 
 impl Fold for Correlation {
-    type Cell = (Moments, Moments, ExactSum);
+    type Cell = (Moments, Moments, ProductSum);
     signed_changes!(cell => cell.0.count <= 1);
 
     fn read<'a>(&self, (x, y, products): &'a Self::Cell) -> Result<Value<'a>, Fault> {
-        if !(x.squares.value() + y.squares.value()).is_finite() {
+        if !x.squares.is_finite() || !y.squares.is_finite() {
             return Ok(f64::NAN.into());
         }
-        let size = |own: &Moments| spread(own.count as f64, &own.squares, [&own.sum; 2]).sqrt();
-        let (joint, sizes) = (spread(x.count as f64, products, [&x.sum, &y.sum]), size(x) * size(y));
+        let size = |own: &Moments| own.squares.spread(own.count as f64, [&own.sum; 2]).sqrt();
+        let (joint, sizes) = (products.spread(x.count as f64, [&x.sum, &y.sum]), size(x) * size(y));
         Ok((sizes > 0.0).then(|| (joint / sizes).clamp(-1.0, 1.0)).into())
     }
 }

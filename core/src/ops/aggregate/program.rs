@@ -1,5 +1,6 @@
 //! Turns a batch into instructions, and keeps count of each group's rows.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -97,7 +98,7 @@ impl Compiler<'_> {
     /// Whether each step is one insert, which gives one row.
     fn is_row_by_row(&self) -> bool {
         let is_plain = self.batch.changes.is_none() && !self.restarts_each_step && !self.wants_deletes;
-        is_plain && self.batch.steps.sequences.windows(2).fold(true, |differ, pair| differ & (pair[0] != pair[1]))
+        is_plain && self.batch.steps.ends().all()
     }
 
     fn add_and_read_each(&mut self) {
@@ -110,8 +111,9 @@ impl Compiler<'_> {
     fn add_all_to_batches(&mut self, partitions: &[u32]) {
         let (first_rows, sizes, mut count) = (&mut self.program.first_rows, &mut self.groups.sizes[..], 0);
         first_rows.resize(self.slots.len(), 0);
+        let places = &mut first_rows[..];
         for (row, &slot) in (0..).zip(self.slots) {
-            first_rows[count] = row;
+            places[count] = row;
             count += usize::from(sizes[slot as usize] == 0);
             sizes[slot as usize] += 1;
         }
@@ -127,15 +129,13 @@ impl Compiler<'_> {
     /// there are none, with one of the last to arrive.
     pub fn compile_sliding(&mut self, report: Report, times: &[i64], dues: &[i64]) {
         grow(&mut self.program.is_touched, self.groups.sizes.len(), false);
+        if report == Report::Rows && (!dues.is_empty() || times.len() == self.slots.len()) {
+            return self.slide_rows(times, dues);
+        }
         let (arrivals, mut expired) = (times.len(), 0);
         let unopposed = if dues.is_empty() { 2 * arrivals - self.slots.len() } else { arrivals };
         for (row, &now) in times.iter().chain(&[i64::MAX]).enumerate() {
             while dues.get(expired).is_some_and(|&due| due <= now) {
-                if report == Report::Rows {
-                    self.leave(arrivals + expired);
-                    expired += 1;
-                    continue;
-                }
                 let count = dues[expired..].iter().take_while(|&&due| due == dues[expired]).count();
                 self.program.timer_steps.push(dues[expired]);
                 self.slide_groups(
@@ -161,6 +161,31 @@ impl Compiler<'_> {
             }
         }
         self.program.rows.extend(0..if report == Report::Rows { arrivals as u32 } else { 0 });
+    }
+
+    /// Each row that arrives is read, once those that are due by its time have left.
+    fn slide_rows(&mut self, times: &[i64], dues: &[i64]) {
+        let (sizes, mut instructions) = (&mut self.groups.sizes[..], std::mem::take(&mut self.program.instructions));
+        let (mut arrived, mut expired) = (0, 0);
+        instructions.reserve(self.slots.len());
+        // Which of the two comes next cannot be predicted, so nothing branches on it.
+        for _ in 0..self.slots.len() {
+            let leaves = dues.get(expired).unwrap_or(&i64::MAX) <= times.get(arrived).unwrap_or(&(i64::MAX - 1));
+            let (action, row, change) = select_unpredictable(
+                leaves,
+                (Action::Remove, times.len() + expired, -1),
+                (Action::AddAndRead, arrived, 1),
+            );
+            (arrived, expired) = (arrived + usize::from(!leaves), expired + usize::from(leaves));
+            let instruction = Instruction { action, slot: self.slots[row], row: row as u32 };
+            instructions.push(instruction);
+            sizes[instruction.slot as usize] += change;
+            if sizes[instruction.slot as usize] == 0 && self.resets_when_empty {
+                instructions.push(Instruction { action: Action::Reset, ..instruction });
+            }
+        }
+        self.program.instructions = instructions;
+        self.program.rows.extend(0..times.len() as u32);
     }
 
     #[inline(always)]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::{Fold, Inputs};
 use crate::data::array;
 use crate::{Fault, Type, Value, text};
@@ -71,6 +73,32 @@ impl Fold for Queue {
 
     fn heap_bytes(&self, values: &Self::Cell) -> usize {
         values.iter().map(Value::size).sum()
+    }
+}
+
+/// The word `position` back from the newest, where none leaves. It is less than `N`.
+pub(super) struct Recent<const N: usize> {
+    pub position: usize,
+}
+
+impl<const N: usize> Fold for Recent<N>
+where
+    [i64; N]: Default + Serialize + DeserializeOwned,
+{
+    /// Newest first, with a bit for each that is not null.
+    type Cell = ([i64; N], u8);
+
+    #[inline(always)]
+    fn add(&self, (words, valid): &mut Self::Cell, inputs: &Inputs, row: usize) {
+        *words = std::array::from_fn(|at| if at == 0 { inputs.word(0, row) } else { words[at - 1] });
+        *valid = *valid << 1 | u8::from(inputs.is_valid(0, row));
+    }
+
+    fn remove(&self, _: &mut Self::Cell, _: &Inputs, _: usize) {}
+
+    #[inline(always)]
+    fn read<'a>(&self, (words, valid): &'a Self::Cell) -> Result<Value<'a>, Fault> {
+        Ok((valid >> self.position & 1 == 1).then_some(words[self.position % N]).into())
     }
 }
 

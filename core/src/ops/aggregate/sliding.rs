@@ -1,21 +1,18 @@
 //! A sliding window inside the aggregate. It keeps each row's slot and arguments, so a leaving row is not hashed again.
 
-use std::collections::VecDeque;
-
 use serde::{Deserialize, Serialize};
 
-use crate::data::Steps;
+use crate::data::{Series, Steps};
 use crate::plan::Span;
-use crate::state::RowStore;
+use crate::state::{Queue, RowQueue, TimeQueue};
 use crate::{Batch, Change, Column, Op};
 
+/// For each present row, oldest first: its arguments, its slot, and when it is due to leave.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Sliding {
-    store: RowStore,
-    /// For each present row, oldest first: where it is stored, its slot, and when it is due to leave.
-    rows: VecDeque<u32>,
-    slots: VecDeque<u32>,
-    dues: VecDeque<i64>,
+    arguments: RowQueue,
+    slots: Queue<u32>,
+    dues: TimeQueue,
 }
 
 /// The rows of a batch, and after them those that leave by its end.
@@ -27,49 +24,38 @@ pub(super) struct Turnover {
     pub dues: Vec<i64>,
 }
 
-fn take_first<T: Copy>(queue: &mut VecDeque<T>, count: usize) -> Vec<T> {
-    let (front, back) = queue.as_slices();
-    let taken = [&front[..count.min(front.len())], &back[..count.saturating_sub(front.len())]].concat();
-    queue.drain(..count);
-    taken
-}
-
 impl Sliding {
-    pub fn new(store: RowStore) -> Self {
-        Self { store, rows: VecDeque::new(), slots: VecDeque::new(), dues: VecDeque::new() }
+    pub fn new(arguments: RowQueue) -> Self {
+        Self { arguments, slots: Queue::default(), dues: TimeQueue::default() }
     }
 
     pub fn next_due(&self) -> i64 {
-        self.dues.front().copied().unwrap_or(i64::MAX)
+        self.dues.first().unwrap_or(i64::MAX)
     }
 
-    /// Takes in `batch`, and lets go of the rows that have left by `now`.
-    pub fn turn(&mut self, span: Span, batch: &Batch, mut slots: Vec<u32>, is_argument: &[bool], now: i64) -> Turnover {
-        self.rows.extend(&self.store.append(&batch.columns, batch.len()));
-        self.slots.extend(&slots);
+    /// Takes in `batch`, whose rows come at `times`, and lets go of the rows that have left by `now`.
+    pub fn turn(&mut self, span: Span, batch: &Batch, times: &[i64], mut slots: Vec<u32>, now: i64) -> Turnover {
+        self.arguments.push(&batch.columns, batch.len());
+        self.slots.push(&slots);
         let (count, dues) = match span {
-            Span::Length(length) => (self.rows.len().saturating_sub(length), Vec::new()),
+            Span::Length(length) => (self.slots.len().saturating_sub(length), Vec::new()),
             Span::Time(period) => {
-                self.dues.extend(batch.steps.times.iter().map(|time| time + period));
-                let count = self.dues.partition_point(|&due| due <= now);
-                (count, take_first(&mut self.dues, count))
+                self.dues.push(times.iter().map(|time| time + period));
+                let dues = self.dues.take_until(now);
+                (dues.len(), dues)
             }
         };
-        let rows = take_first(&mut self.rows, count);
-        slots.extend(take_first(&mut self.slots, count));
-        let column = |(index, column): (usize, &Column)| match is_argument[index] {
-            true => Column::concat(&[(column, batch.len()), (&self.store.read(index, &rows), count)]),
-            false => Column::Null,
+        self.slots.take_into(count, &mut slots);
+        let joined = |(column, leaving): (&Column, Option<Column>)| {
+            leaving.map_or(Column::Null, |leaving| Column::concat(&[(column, batch.len()), (&leaving, count)]))
         };
-        let columns = batch.columns.iter().enumerate().map(column).collect();
-        self.store.release(&rows);
+        let columns = batch.columns.iter().zip(self.arguments.take(count)).map(joined).collect();
         let changes = [vec![Change::default(); batch.len()], vec![Op::Delete.into(); count]].concat();
-        let times = arrow_buffer::ScalarBuffer::from([&batch.steps.times[..], &vec![now; count]].concat());
-        let steps = Steps { sequences: times.clone(), times, lineages: Column::Null };
+        let steps = Steps::new(Series::repeated(now, slots.len()), Series::repeated(0, slots.len()));
         Turnover { batch: Batch { columns, changes: Some(changes.into()), steps }, slots, dues }
     }
 
     pub fn bytes(&self) -> usize {
-        self.store.bytes() + self.rows.len() * 8 + self.dues.len() * 8
+        self.arguments.bytes() + self.slots.bytes() + self.dues.bytes()
     }
 }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use millrace_kernels::NONE;
+use millrace_kernels::{Bits, NONE};
 
 use super::Join;
-use super::joining::Joining;
+use super::joining::{JoinedSide, Joining};
+use crate::ops::FLUSH_ROWS;
 use crate::runtime::Context;
 use crate::state::grow;
 use crate::{Op, Result};
@@ -69,45 +70,70 @@ struct Probe {
 
 impl Joining {
     pub(super) fn run_by_step(&mut self, order: &[u32], context: &mut Context) -> Result<()> {
-        let is_pair = self.sides.len() == 2;
-        let second_start = self.sides[1].arrivals.first_step;
-        let (mut start, mut next_due) = (0, i64::MIN);
-        while start < order.len() {
-            let end =
-                (start + 1..order.len()).find(|&end| !self.steps.are_same(order[start] as usize, order[end] as usize));
-            let step = &order[start..end.unwrap_or(order.len())];
-            if self.steps.times[step[0] as usize] >= next_due {
-                next_due = self.expire(self.steps.times[step[0] as usize]);
+        for JoinedSide { ends, arrivals, .. } in &self.sides {
+            for ((link, ..), slots) in ends.iter().zip(&arrivals.slots) {
+                self.links[*link].ends.iter().for_each(|chains| chains.fetch(slots));
             }
-            let side = usize::from(step[0] >= second_start);
-            let at = (step[0] - second_start * side as u32) as usize;
-            match is_pair && step.len() == 1 && self.sides[side].arrivals.batch.change(at).op == Op::Insert {
-                true => self.insert_into_pair(side, at, step[0]),
-                false => self.run_step(step, context)?,
+        }
+        let steps = self.steps.take(order);
+        let (times, ends, mut start) = (steps.times.listed(), steps.ends(), 0);
+        while start < order.len() {
+            let first = start;
+            start = self.insert_into_pair(order, &times, &ends, start);
+            if start == first {
+                start = (first..order.len()).find(|&row| ends.get(row)).map_or(order.len(), |last| last + 1);
+                self.expire(times[first]);
+                self.run_step(&order[first..start], context)?;
             }
             self.flush_if_full(context)?;
-            start += step.len();
         }
+        times.last().into_iter().for_each(|&now| self.expire(now));
         Ok(())
     }
 
-    /// The usual step.
-    #[inline(always)]
-    fn insert_into_pair(&mut self, side: usize, at: usize, cause: u32) {
-        self.link(side, at);
-        let own = &self.sides[side];
-        if own.is_silent {
-            return;
+    /// Takes the usual steps, which are one insert into one of two sides, from `start` on. Gives where it stopped.
+    ///
+    /// It drops an expired row only when it meets one, since a pass of their own drops the others faster.
+    fn insert_into_pair(&mut self, order: &[u32], times: &[i64], ends: &Bits, start: usize) -> usize {
+        let (Ok(sides), [link]) = (<&mut [_; 2]>::try_from(&mut self.sides[..]), &mut self.links[..]) else {
+            return start;
+        };
+        let (second_start, keeps, causes) = (sides[1].arrivals.first_step, self.keeps[0], &mut self.causes);
+        let mut next = start;
+        while ends.get(next) && causes.len() < FLUSH_ROWS {
+            let (cause, now) = (order[next], times[next]);
+            let side = usize::from(cause >= second_start);
+            let at = (cause - second_start * side as u32) as usize;
+            let JoinedSide { stored, is_silent, state, arrivals, .. } = &mut sides[side];
+            if arrivals.batch.change(at).op != Op::Insert {
+                break;
+            }
+            next += 1;
+            let (row, slot) = (arrivals.rows[at], arrivals.slots[0][at]);
+            state.register(arrivals, at);
+            if stored.is_some() && slot != NONE {
+                link.ends[side].push(slot, row);
+            }
+            if *is_silent {
+                continue;
+            }
+            let (partners, dues) = (&mut link.ends[1 - side], &sides[1 - side].state.dues);
+            let mut partner = partners.oldest(slot);
+            while dues.get(partner as usize).is_some_and(|&due| due <= now) {
+                partners.remove(partner);
+                partner = partners.oldest(slot);
+            }
+            let mut is_due = partner != NONE || keeps[side];
+            while is_due {
+                sides[side].output.push(row);
+                sides[1 - side].output.push(partner);
+                causes.push(cause);
+                partner = partners.newer(partner);
+                is_due = partner != NONE;
+            }
         }
-        let (row, mut partner) =
-            (own.arrivals.rows[at], self.links[0].ends[1 - side].oldest(own.arrivals.slots[0][at]));
-        if partner == NONE && self.keeps[0][side] {
-            self.emit_pair(side, row, NONE, Op::Insert.into(), cause);
-        }
-        while partner != NONE {
-            self.emit_pair(side, row, partner, Op::Insert.into(), cause);
-            partner = self.links[0].ends[1 - side].newer(partner);
-        }
+        self.changes.resize(causes.len(), Op::Insert.into());
+        next
     }
 
     fn run_step(&mut self, mut step: &[u32], context: &mut Context) -> Result<()> {

@@ -15,14 +15,28 @@ use crate::state::{Chains, Key, RowStore, SlotTable, State, grow};
 use crate::{Batch, Change, Column, Op, Result};
 
 #[derive(Serialize, Deserialize)]
-struct SideState {
+pub(super) struct SideState {
     store: RowStore,
     /// The rows of each partition, by arrival.
     members: Chains,
     identities: SlotTable,
     row_of_identity: Vec<u32>,
-    /// Rows that leave by themselves, oldest first, each with when.
-    expiring: VecDeque<(i64, u32)>,
+    /// Rows that leave by themselves, oldest first, and by row when.
+    expiring: VecDeque<u32>,
+    pub dues: Vec<i64>,
+}
+
+impl SideState {
+    /// Lets a delete find an arriving row.
+    #[inline(always)]
+    pub fn register(&mut self, arrivals: &Arrivals, at: usize) {
+        if let Some(&partition) = arrivals.partitions.get(at) {
+            self.members.push(partition, arrivals.rows[at]);
+        }
+        if let Some(&identity) = arrivals.identities.get(at) {
+            self.row_of_identity[identity as usize] = arrivals.rows[at];
+        }
+    }
 }
 
 /// The rows at each end, by the slot of their key.
@@ -54,7 +68,7 @@ pub(super) struct JoinedSide {
     partition: Key,
     partition_width: usize,
     identity: Key,
-    state: SideState,
+    pub state: SideState,
     pub arrivals: Arrivals,
     released: Vec<u32>,
     /// Its row in each output tuple.
@@ -106,6 +120,7 @@ impl Joining {
                     identities,
                     row_of_identity: Vec::new(),
                     expiring: VecDeque::new(),
+                    dues: Vec::new(),
                 },
                 arrivals: Arrivals::default(),
                 released: Vec::new(),
@@ -169,9 +184,15 @@ impl Joining {
             if let Some(removal) = &side.stored {
                 arrivals.rows = spread(state.store.append(&probes.columns, probes.len()));
                 match removal.period() {
-                    Some(period) => state
-                        .expiring
-                        .extend(batch.steps.times.iter().map(|time| time + period).zip(arrivals.rows.iter().copied())),
+                    Some(period) => {
+                        state.expiring.extend(&arrivals.rows);
+                        grow(&mut state.dues, state.store.capacity(), 0);
+                        for (&row, time) in arrivals.rows.iter().zip(&*batch.steps.times.listed()) {
+                            state.dues[row as usize] = time + period;
+                        }
+                    }
+                    // Only these find rows by their partition.
+                    None if *removal != Removal::OldestFirst && side.partition.is_empty() => {}
                     None => arrivals.partitions = self.partitions.slots(&side.partition.of(&batch)),
                 }
                 if let Removal::ByKey(_) = removal {
@@ -197,16 +218,10 @@ impl Joining {
         self.expose(side, at);
     }
 
-    /// Lets a delete find an arriving row.
     #[inline(always)]
     pub fn register(&mut self, side: usize, at: usize) {
-        let JoinedSide { stored: Some(_), state, arrivals, .. } = &mut self.sides[side] else { return };
-        if let Some(&partition) = arrivals.partitions.get(at) {
-            state.members.push(partition, arrivals.rows[at]);
-        }
-        if let Some(&identity) = arrivals.identities.get(at) {
-            state.row_of_identity[identity as usize] = arrivals.rows[at];
-        }
+        let JoinedSide { state, arrivals, .. } = &mut self.sides[side];
+        state.register(arrivals, at);
     }
 
     /// Lets other sides see an arriving row.
@@ -226,23 +241,22 @@ impl Joining {
         let JoinedSide { stored: Some(_), state, arrivals, .. } = &mut self.sides[side] else { return NONE };
         let row = match arrivals.identities.get(at) {
             Some(&identity) => std::mem::replace(&mut state.row_of_identity[identity as usize], NONE),
-            None => state.members.oldest(arrivals.partitions[at]),
+            None => arrivals.partitions.get(at).map_or(NONE, |&partition| state.members.oldest(partition)),
         };
         state.members.remove(row);
         row
     }
 
-    /// Lets go of the rows that leave by themselves, if they are due by `now`. Gives when the next is.
-    #[inline(always)]
-    pub fn expire(&mut self, now: i64) -> i64 {
-        let mut next_due = i64::MAX;
-        for side in 0..self.sides.len() {
-            while let Some((_, row)) = self.sides[side].state.expiring.pop_front_if(|(due, _)| *due <= now) {
-                self.unlink(side, row);
+    /// Lets go of the rows that leave by themselves, if they are due by `now`.
+    pub fn expire(&mut self, now: i64) {
+        for JoinedSide { state: SideState { expiring, dues, .. }, ends, released, .. } in &mut self.sides {
+            let first = released.len();
+            released.extend(std::iter::from_fn(|| expiring.pop_front_if(|row| dues[*row as usize] <= now)));
+            for (link, end, _) in &*ends {
+                let chains = &mut self.links[*link].ends[*end];
+                released[first..].iter().for_each(|&row| _ = chains.remove(row));
             }
-            next_due = next_due.min(self.sides[side].state.expiring.front().map_or(i64::MAX, |(due, _)| *due));
         }
-        next_due
     }
 
     /// Hides a [claimed](Self::claim) row from other sides.
@@ -267,6 +281,9 @@ impl Joining {
         let column = |(index, &(side, column)): (usize, &(usize, usize))| match &self.sides[side] {
             _ if !is_gathered(index) => Column::Null,
             JoinedSide { stored: Some(_), state, .. } => state.store.read(column, &rows[side]),
+            JoinedSide { arrivals, .. } if compact::is_whole(&rows[side], arrivals.batch.len()) => {
+                arrivals.batch.columns[column].clone()
+            }
             JoinedSide { arrivals, .. } => arrivals.batch.columns[column].take_or_null(&rows[side]),
         };
         self.origins.iter().enumerate().map(column).collect()
@@ -276,8 +293,7 @@ impl Joining {
     fn materialise(&mut self, context: &mut Context) -> Batch {
         let mut rows: Vec<Vec<u32>> = self.sides.iter_mut().map(|side| std::mem::take(&mut side.output)).collect();
         let (changes, causes) = (std::mem::take(&mut self.changes), std::mem::take(&mut self.causes));
-        let is_in_order = causes.len() == self.steps.len()
-            && causes.iter().zip(0..).fold(true, |all, (&cause, at)| all & (cause == at));
+        let is_in_order = compact::is_whole(&causes, self.steps.len());
         let mut batch =
             Batch::new(Vec::new(), changes, if is_in_order { self.steps.clone() } else { self.steps.take(&causes) });
         if let Some(condition) = &self.spec.condition {
@@ -340,14 +356,10 @@ impl Joining {
     fn look_up(&mut self, side: usize, context: &mut Context) -> Result<()> {
         let (slots, keeps) = (std::mem::take(&mut self.sides[side].arrivals.slots[0]), self.keeps[0][side]);
         let partners = &self.links[0].ends[1 - side];
-        let (mut found, mut is_single) = (Vec::with_capacity(slots.len()), true);
-        found.extend(slots.iter().map(|&slot| {
-            is_single &= partners.len(slot) <= 1;
-            partners.oldest(slot)
-        }));
-        if is_single {
+        let (mut found, longest) = partners.oldest_of_each(&slots);
+        if longest <= 1 {
             let mut rows = std::mem::take(&mut self.sides[side].arrivals.rows);
-            if !keeps && found.contains(&NONE) {
+            if !keeps && compact::has_none(&found) {
                 rows = compact::indices(&Bits::from_fn(found.len(), |row| found[row] != NONE));
                 found = compact::gather(&found, &rows);
             }
@@ -426,7 +438,8 @@ impl Operator for Joining {
                 + state.members.bytes()
                 + state.identities.bytes()
                 + size_of_val(&*state.row_of_identity)
-                + state.expiring.len() * 16
+                + state.expiring.len() * 4
+                + size_of_val(&*state.dues)
         };
         let link = |link: &LinkState| link.slots.bytes() + link.ends[0].bytes() + link.ends[1].bytes();
         self.sides.iter().map(side).chain(self.links.iter().map(link)).sum::<usize>() + self.partitions.bytes()

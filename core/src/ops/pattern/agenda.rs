@@ -15,38 +15,57 @@ pub struct Alarm {
     pub owner: u32,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+const NEVER: Alarm = Alarm { due: i64::MAX, serial: 0, owner: 0 };
+
+impl Alarm {
+    /// Sorts as the alarm does, and is compared with no branch.
+    #[inline(always)]
+    fn rank(self) -> i128 {
+        i128::from(self.due) << 64 | i128::from(self.serial) << 32 | i128::from(self.owner)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Agenda {
     /// Timers of one length come due in the order they were set, so a queue is enough for most.
     lanes: [VecDeque<Alarm>; LANES],
     strays: BinaryHeap<Reverse<Alarm>>,
-    first: Option<Alarm>,
+    first: Alarm,
+    /// Where the first is: a lane, or past the last, among the strays.
+    lane_of_first: usize,
+}
+
+impl Default for Agenda {
+    fn default() -> Self {
+        Self { lanes: Default::default(), strays: BinaryHeap::new(), first: NEVER, lane_of_first: 0 }
+    }
 }
 
 impl Agenda {
     /// Timers of one `kind` share a queue.
     #[inline]
     pub fn set(&mut self, kind: usize, alarm: Alarm) {
-        let lane = &mut self.lanes[kind % LANES];
-        if lane.back().is_none_or(|last| *last <= alarm) {
-            lane.push_back(alarm)
+        let mut lane = kind % LANES;
+        if self.lanes[lane].back().is_none_or(|last| last.rank() <= alarm.rank()) {
+            self.lanes[lane].push_back(alarm);
         } else {
-            self.strays.push(Reverse(alarm))
+            self.strays.push(Reverse(alarm));
+            lane = LANES;
         }
-        if self.first.is_none_or(|first| alarm < first) {
-            self.first = Some(alarm);
+        if alarm.rank() < self.first.rank() {
+            (self.first, self.lane_of_first) = (alarm, lane);
         }
     }
 
     #[inline]
     pub fn next_due(&self) -> i64 {
-        self.first.map_or(i64::MAX, |first| first.due)
+        self.first.due
     }
 
     #[inline]
     pub fn pop(&mut self, now: i64) -> Option<Alarm> {
-        let first = self.first.filter(|first| first.due <= now)?;
-        match self.lanes.iter_mut().find(|lane| lane.front() == Some(&first)) {
+        let first = Some(self.first).filter(|first| first.due <= now && first.due < NEVER.due)?;
+        match self.lanes.get_mut(self.lane_of_first) {
             Some(lane) => _ = lane.pop_front(),
             None => _ = self.strays.pop(),
         }
@@ -56,22 +75,28 @@ impl Agenda {
 
     #[inline]
     fn find_first(&mut self) {
-        self.first = self
-            .lanes
-            .iter()
-            .filter_map(VecDeque::front)
-            .chain(self.strays.peek().map(|stray| &stray.0))
-            .min()
-            .copied();
+        (self.first, self.lane_of_first) = (self.strays.peek().map_or(NEVER, |stray| stray.0), LANES);
+        for (index, lane) in self.lanes.iter().enumerate() {
+            if let Some(&front) = lane.front().filter(|front| front.rank() < self.first.rank()) {
+                (self.first, self.lane_of_first) = (front, index);
+            }
+        }
     }
 
-    pub fn retain(&mut self, is_wanted: impl Fn(&Alarm) -> bool) {
-        self.lanes.iter_mut().for_each(|lane| lane.retain(&is_wanted));
-        self.strays.retain(|stray| is_wanted(&stray.0));
-        self.find_first();
+    /// Drops the timers whose owners have gone, if those are most of them: there can be only so many `owners`.
+    pub fn prune(&mut self, owners: usize, is_wanted: impl Fn(&Alarm) -> bool) {
+        if self.len() > 2 * owners {
+            self.lanes.iter_mut().for_each(|lane| lane.retain(&is_wanted));
+            self.strays.retain(|stray| is_wanted(&stray.0));
+            self.find_first();
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.lanes.iter().map(VecDeque::len).sum::<usize>() + self.strays.len()
     }
 
     pub fn bytes(&self) -> usize {
-        (self.lanes.iter().map(VecDeque::len).sum::<usize>() + self.strays.len()) * size_of::<Alarm>()
+        self.len() * size_of::<Alarm>()
     }
 }

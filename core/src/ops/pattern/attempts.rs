@@ -449,8 +449,9 @@ impl Matcher for Attempts {
     }
 
     fn mark(&mut self, _: &Nodes, program: &Program, work: &mut Work, marks: &mut Marks) {
-        work.agenda.retain(|alarm| self.instances.get(alarm.owner, SERIAL) == alarm.serial);
-        self.instances.live().for_each(|id| work.bindings.mark(&self.instances.frame(id)[..program.width], marks));
+        let live = self.instances.live();
+        work.agenda.prune(live.len(), |alarm| self.instances.get(alarm.owner, SERIAL) == alarm.serial);
+        live.iter().for_each(|&id| work.bindings.mark(&self.instances.frame(id)[..program.width], marks));
         let remembered = self.memories.values().flat_map(|memory| memory.matches.iter().flatten());
         remembered.for_each(|frame| work.bindings.mark(&frame[..program.width], marks));
     }
@@ -472,7 +473,7 @@ impl Matcher for Attempts {
             let holds_steps = || !node(id).children.is_empty() && self.instances.children(id).any(is_later_step);
             is_later_step(id) && !holds_steps() || has_begun && !lineage.any(is_later_step)
         };
-        self.instances.live().filter(is_open).count()
+        self.instances.live().into_iter().filter(is_open).count()
     }
 
     #[inline]

@@ -36,10 +36,15 @@ impl Work {
     }
 
     /// Null if it fails. `current` is the row of the event under test.
+    #[inline(always)]
     pub fn evaluate(&mut self, formula: &Formula, frame: &[u32], current: u32) -> Value<'static> {
-        if let Some(constant) = formula.expr.as_literal() {
-            return constant.clone();
+        match formula.expr.as_literal() {
+            Some(Value::Word(word)) => Value::Word(*word),
+            _ => self.work_out(formula, frame, current),
         }
+    }
+
+    fn work_out(&mut self, formula: &Formula, frame: &[u32], current: u32) -> Value<'static> {
         let value = |read: &super::planner::Read| {
             self.bindings.value(read, if read.pick == Pick::Current { current } else { frame[read.tag] }).into_owned()
         };

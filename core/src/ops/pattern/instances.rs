@@ -1,6 +1,6 @@
 //! The nodes that have started and not ended, in a tree. Those that wait for events are also chained by key.
 
-use millrace_kernels::NONE;
+use millrace_kernels::{Bits, NONE, compact};
 use serde::{Deserialize, Serialize};
 
 use crate::state::grow;
@@ -67,7 +67,7 @@ impl Instances {
     pub fn add(&mut self, node: usize, parent: u32, frame: &[u32]) -> u32 {
         if self.free == NONE {
             self.free = (self.words.len() / self.stride) as u32;
-            self.words.resize(self.words.len() + self.stride, NONE);
+            grow(&mut self.words, (self.free as usize + 1) * self.stride, NONE);
         }
         let id = self.free;
         self.free = self.get(id, PARENT);
@@ -134,8 +134,8 @@ impl Instances {
         }
     }
 
-    pub fn live(&self) -> impl Iterator<Item = u32> {
-        (0..).zip(self.words.chunks_exact(self.stride)).filter(|(_, words)| words[SERIAL] != 0).map(|(id, _)| id)
+    pub fn live(&self) -> Vec<u32> {
+        compact::indices(&Bits::from_fn(self.words.len() / self.stride, |id| self.get(id as u32, SERIAL) != 0))
     }
 
     /// Leaves out the heads, which grow only with the keys.

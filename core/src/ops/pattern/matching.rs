@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use millrace_kernels::compact;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -23,7 +24,7 @@ use crate::{Batch, Change, Column, Fault, Result, Value};
 const LEAST_GARBAGE: usize = 1 << 18;
 
 /// An event that has passed one leaf's filter.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Arrival {
     pub leaf: u32,
     /// Where it is stored.
@@ -195,19 +196,25 @@ struct Running<M: Matcher> {
 
 impl<M: Matcher> Running<M> {
     /// Gives what the matcher has just found its step: a row of `steps`, or else a timer's.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, steps: &Steps, row: Option<u32>, context: &mut Context) -> Result<()> {
         if self.work.found_count > self.causes.len() {
             let cause = row.unwrap_or_else(|| self.causes.own_step(steps, self.work.now, Step::TIMER));
             (self.causes.len()..self.work.found_count).for_each(|_| self.causes.push(Change::default(), cause));
         }
-        if let Some(fault) = self.work.fault.take() {
-            let steps = row
-                .map_or_else(|| Steps::new(vec![self.work.now], vec![Step::TIMER]), |row| steps.slice(row as usize, 1));
-            context.reject(&Batch { steps, ..Batch::default() }, 0, fault);
+        if self.work.fault.is_some() {
+            self.reject(steps, row, context);
         }
         let bytes = self.matcher.least_bytes() + self.work.bindings.list_bytes() + size_of_val(&*self.work.found);
         if bytes > self.work.memory_limit { context.check_memory(bytes) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn reject(&mut self, steps: &Steps, row: Option<u32>, context: &mut Context) {
+        let steps =
+            row.map_or_else(|| Steps::new(vec![self.work.now], vec![Step::TIMER]), |row| steps.slice(row as usize, 1));
+        let batch = Batch { steps, ..Batch::default() };
+        self.work.fault.take().into_iter().for_each(|fault| context.reject(&batch, 0, fault));
     }
 
     /// Call it between steps.
@@ -286,29 +293,31 @@ impl<M: Matcher> Operator for Running<M> {
     fn process_all(&mut self, batches: Vec<Batch>, context: &mut Context) -> Result<()> {
         let (steps, arrivals) = (Steps::concat(batches.iter().map(|batch| &batch.steps)), self.arrivals(&batches));
         let (order, spec) = (steps.merged_order(batches.iter().map(Batch::len)), self.spec.clone());
+        let (steps, arrivals) = (steps.take(&order), compact::gather(&arrivals, &order));
         let time_of = |(leaf, batch): (&Leaf, &'_ Batch)| {
             Some((batch.columns[spec.program.tags[leaf.tag].time?].clone(), batch.len()))
         };
         let times: Vec<(Column, usize)> = spec.program.leaves.iter().zip(&batches).filter_map(time_of).collect();
         let times = Column::concat(&times.iter().map(|(column, rows)| (column, *rows)).collect::<Vec<_>>());
-        self.begin(&steps.take(&order[..1]), context)?;
-        self.flush(&steps.take(&order[..1]), context)?;
+        let (times, clock, ends) = (times.take(&order), steps.times.listed(), steps.ends());
+        self.begin(&steps, context)?;
+        self.flush(&steps.slice(0, 1), context)?;
 
-        let (machine, mut event, mut last) = ((self.machine)(&spec.machine), Vec::new(), order[0]);
-        let is_one_event = |&a: &u32, &b: &u32| {
-            steps.are_same(a as usize, b as usize) && arrivals[a as usize].leaf < arrivals[b as usize].leaf
-        };
-        for rows in order.chunk_by(is_one_event) {
-            let row = rows[0];
-            if self.causes.len() >= FLUSH_ROWS && !steps.are_same(last as usize, row as usize) {
+        let (machine, has_late, mut next) = ((self.machine)(&spec.machine), self.uses_clock && steps.any_late(), 0);
+        while next < arrivals.len() {
+            let row = next;
+            next += 1;
+            while !ends.get(next - 1) && arrivals[next - 1].leaf < arrivals[next].leaf {
+                next += 1;
+            }
+            if self.causes.len() >= FLUSH_ROWS && ends.get(row.wrapping_sub(1)) {
                 self.flush(&steps, context)?;
             }
-            last = row;
-            let now = match self.follows_fields.then(|| times.value(row as usize)) {
-                None if self.uses_clock && steps.is_late(row as usize) => {
+            let now = match self.follows_fields.then(|| times.value(row)) {
+                None if has_late && steps.is_late(row) => {
                     Err(Fault::new(Reject::LATE, "the clock had already passed this event's time"))
                 }
-                None => Ok(steps.times[row as usize]),
+                None => Ok(clock[row]),
                 Some(Value::Word(time)) => Ok(time),
                 Some(_) => Err(Fault::new("no time", "the field that the pattern follows is null")),
             };
@@ -316,15 +325,13 @@ impl<M: Matcher> Operator for Running<M> {
                 Err(fault) => self.work.fault = Some(fault),
                 Ok(now) => {
                     if self.work.agenda.next_due() <= now {
-                        self.fire(now, &steps, self.follows_fields.then_some(row), context)?;
+                        self.fire(now, &steps, self.follows_fields.then_some(row as u32), context)?;
                     }
                     self.work.now = now;
-                    event.clear();
-                    rows.iter().for_each(|&row| event.push(arrivals[row as usize]));
-                    self.matcher.event(&event, machine, &spec.program, &mut self.work);
+                    self.matcher.event(&arrivals[row..next], machine, &spec.program, &mut self.work);
                 }
             }
-            self.settle(&steps, Some(row), context)?;
+            self.settle(&steps, Some(row as u32), context)?;
         }
         self.flush(&steps, context)?;
         self.sweep();

@@ -17,7 +17,8 @@ pub(super) struct Lagging {
     /// For each lookback, its place among the input's columns and then the stages. `None` if it is always null.
     outputs: Vec<Option<usize>>,
     slots: SlotTable,
-    is_live: Vec<bool>,
+    /// The slots of dropped partitions, until their keys come again. It is empty until there is one.
+    is_dropped: Vec<bool>,
     /// By slot, with a column for each stage.
     history: RowStore,
 }
@@ -50,17 +51,21 @@ impl Lagging {
             history: RowStore::new(&schema, &vec![true; stages.len()]),
             stages,
             slots: SlotTable::default(),
-            is_live: Vec::new(),
+            is_dropped: Vec::new(),
         })
     }
 }
 
 impl Operator for Lagging {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
-        self.slots.sweep(|slot| !self.is_live[slot as usize]);
+        if !self.is_dropped.is_empty() {
+            self.slots.sweep(|slot| self.is_dropped[slot as usize]);
+        }
         let slots = self.slots.slots(&self.key.of(&batch));
-        grow(&mut self.is_live, self.slots.slot_count(), false);
-        slots.iter().for_each(|&slot| self.is_live[slot as usize] = true);
+        if !self.is_dropped.is_empty() {
+            grow(&mut self.is_dropped, self.slots.slot_count(), false);
+            slots.iter().for_each(|&slot| self.is_dropped[slot as usize] = false);
+        }
         let mut columns = batch.columns.clone();
         for (stage, &column) in self.stages.iter().enumerate() {
             let newer = if stage > 0 && self.stages[stage - 1] == column { columns.len() - 1 } else { column };
@@ -74,16 +79,17 @@ impl Operator for Lagging {
     }
 
     fn state(&mut self) -> Vec<&mut dyn State> {
-        vec![&mut self.slots, &mut self.is_live, &mut self.history]
+        vec![&mut self.slots, &mut self.is_dropped, &mut self.history]
     }
 
     fn state_bytes(&self) -> usize {
-        self.slots.bytes() + self.is_live.len() + self.history.bytes()
+        self.slots.bytes() + self.is_dropped.len() + self.history.bytes()
     }
 
     fn drop_partition(&mut self, partition: &[u8]) {
         let slots = self.slots.slots_in_partition(partition);
-        slots.iter().for_each(|&slot| self.is_live[slot as usize] = false);
+        grow(&mut self.is_dropped, self.slots.slot_count(), false);
+        slots.iter().for_each(|&slot| self.is_dropped[slot as usize] = true);
         (0..self.stages.len())
             .for_each(|stage| _ = self.history.exchange(stage, &slots, &Column::Null, self.slots.slot_count()));
     }

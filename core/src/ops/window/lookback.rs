@@ -1,5 +1,7 @@
 //! The columns that a window adds to arriving rows.
 
+use std::collections::VecDeque;
+
 use millrace_kernels::NONE;
 
 use super::{Distance, Lookback};
@@ -9,15 +11,18 @@ use crate::{Column, Schema, Type, Value};
 
 /// The rows of one group, as a row that has just arrived sees them.
 pub(super) enum View<'a> {
-    /// `Previous` counts back from `newest`.
     Chain {
         chains: &'a Chains,
         group: u32,
-        newest: u32,
     },
     Sorted {
         rule: &'a super::rule::Rule,
         group: u32,
+    },
+    /// Oldest first. `Previous` counts back from the one at `newest`.
+    Listed {
+        rows: &'a VecDeque<u32>,
+        newest: usize,
     },
 }
 
@@ -25,16 +30,16 @@ impl View<'_> {
     #[inline(always)]
     fn row_at(&self, distance: usize, from_tail: bool) -> u32 {
         match *self {
-            Self::Chain { chains, group, .. } if distance >= chains.len(group) => NONE,
-            Self::Chain { chains, group, .. } if from_tail => {
+            Self::Chain { chains, group } if distance >= chains.len(group) => NONE,
+            Self::Chain { chains, group } if from_tail => {
                 (0..distance).fold(chains.oldest(group), |row, _| chains.newer(row))
             }
-            Self::Chain { chains, group, newest }
-                if distance + 1 == chains.len(group) && newest == chains.newest(group) =>
-            {
-                chains.oldest(group)
-            }
-            Self::Chain { chains, newest, .. } => (0..distance).fold(newest, |row, _| chains.older(row)),
+            Self::Chain { chains, group } if distance + 1 == chains.len(group) => chains.oldest(group),
+            Self::Chain { chains, group } => (0..distance).fold(chains.newest(group), |row, _| chains.older(row)),
+            Self::Listed { rows, newest } => *rows
+                .get(if from_tail { distance } else { newest.wrapping_sub(distance) })
+                .filter(|_| distance < rows.len())
+                .unwrap_or(&NONE),
             Self::Sorted { rule, group } if from_tail => rule.ranked(group).nth_back(distance).unwrap_or(NONE),
             Self::Sorted { rule, group } => rule.ranked(group).nth(distance).unwrap_or(NONE),
         }
@@ -42,14 +47,16 @@ impl View<'_> {
 
     fn count(&self) -> usize {
         match *self {
-            Self::Chain { chains, group, .. } => chains.len(group),
+            Self::Chain { chains, group } => chains.len(group),
+            Self::Listed { rows, .. } => rows.len(),
             Self::Sorted { rule, group } => rule.state.members.len(group),
         }
     }
 
     fn newest_first(&self) -> Vec<u32> {
         match *self {
-            Self::Chain { chains, group, .. } => chains.rows(group).collect::<Vec<_>>().into_iter().rev().collect(),
+            Self::Chain { chains, group } => chains.rows(group).collect::<Vec<_>>().into_iter().rev().collect(),
+            Self::Listed { rows, .. } => rows.iter().rev().copied().collect(),
             Self::Sorted { rule, group } => rule.ranked(group).collect(),
         }
     }
@@ -66,6 +73,14 @@ pub(super) struct Looking {
 impl Looking {
     pub fn new(lookback: Lookback) -> Self {
         Self { lookback, rows: Vec::new(), values: Vec::new() }
+    }
+
+    /// Whether a walk along a chain would take long.
+    pub fn may_look_far(&self) -> bool {
+        let (Lookback::Previous { distance, .. } | Lookback::Tail { distance, .. }) = self.lookback else {
+            return false;
+        };
+        !matches!(distance, Distance::Rows(..16))
     }
 
     pub fn sees_all(&self) -> bool {

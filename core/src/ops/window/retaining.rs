@@ -1,5 +1,7 @@
 //! The pass over a batch: it stores the rows, shows each to the rules, and notes which stored rows to emit.
 
+use std::collections::VecDeque;
+
 use millrace_kernels::NONE;
 
 use super::keyed::Index;
@@ -38,6 +40,10 @@ pub(super) struct Retaining {
     /// Each group's open batch, and the one before it.
     batches: (Chains, Chains),
 
+    /// If `is_listing`: each group's rows as of its last arrival, so that any of them can be found at once.
+    listed: Vec<VecDeque<u32>>,
+    is_listing: bool,
+
     /// No timer is due before this.
     due: i64,
     lookbacks: Vec<Looking>,
@@ -56,6 +62,7 @@ impl Retaining {
         let stored = if is_passing { Demand::nothing(schema.len()) } else { wanted.passed_on(schema.len()) };
         let is_bare = window.rules.is_empty() && window.key.is_none() && window.batching.is_none();
         let rules = if is_bare { &[Retention::All][..] } else { &window.rules };
+        let lookbacks: Vec<Looking> = window.lookbacks.iter().copied().map(Looking::new).collect();
         Self {
             schema: schema.clone(),
             keyed: window.key.as_ref().map(|key| (key.clone(), Key::new(schema, &[&window.partition, &key.columns]))),
@@ -74,7 +81,9 @@ impl Retaining {
             holder_counts: Vec::new(),
             batches: Default::default(),
             due: i64::MIN,
-            lookbacks: window.lookbacks.iter().copied().map(Looking::new).collect(),
+            listed: Vec::new(),
+            is_listing: rules.iter().all(Retention::is_oldest_first) && lookbacks.iter().any(Looking::may_look_far),
+            lookbacks,
             evicted: Vec::new(),
             released: Vec::new(),
             emitted: Vec::new(),
@@ -161,11 +170,15 @@ impl Retaining {
         }
         let view = match self.rules.iter().find(|rule| rule.is_sorted()) {
             Some(rule) => View::Sorted { rule, group },
-            None => View::Chain {
-                chains: &self.rules[0].state.members,
-                group,
-                newest: self.rules[0].state.members.newest(group),
-            },
+            None if self.is_listing => {
+                let count = self.rules[0].state.members.len(group);
+                grow(&mut self.listed, group as usize + 1, VecDeque::new());
+                let rows = &mut self.listed[group as usize];
+                rows.push_back(stored);
+                rows.drain(..rows.len() - count);
+                View::Listed { rows, newest: count.saturating_sub(1) }
+            }
+            None => View::Chain { chains: &self.rules[0].state.members, group },
         };
         self.lookbacks.iter_mut().for_each(|looking| looking.look(&view, stored, &self.store, &self.schema));
     }
@@ -191,10 +204,10 @@ impl Retaining {
     }
 
     fn end_batch(&mut self, group: u32, cause: u32) {
-        let rows: Vec<u32> = self.batches.0.rows(group).collect();
-        for &stored in &rows {
+        let rows: VecDeque<u32> = self.batches.0.rows(group).collect();
+        for (newest, &stored) in rows.iter().enumerate() {
             self.emit(stored, Op::Insert.into(), cause);
-            let view = View::Chain { chains: &self.batches.0, group, newest: stored };
+            let view = View::Listed { rows: &rows, newest };
             self.lookbacks.iter_mut().for_each(|looking| looking.look(&view, stored, &self.store, &self.schema));
         }
         while let Some(stored) = self.batches.1.pop(group) {
@@ -246,7 +259,7 @@ impl Retaining {
         self.causes.reserve(if self.is_passing { rows.len() } else { 2 * rows.len() });
 
         let start = context.horizon.start;
-        for (row, ((&stored, &group), &now)) in rows.iter().zip(&groups).zip(&batch.steps.times).enumerate() {
+        for (row, ((&stored, &group), &now)) in rows.iter().zip(&groups).zip(&*batch.steps.times.listed()).enumerate() {
             if self.due <= now {
                 self.fire(now, &batch.steps);
             }
@@ -312,8 +325,14 @@ impl Operator for Retaining {
 
     fn state(&mut self) -> Vec<&mut dyn State> {
         self.due = i64::MIN;
-        let own: [&mut dyn State; _] =
-            [&mut self.store, &mut self.groups, &mut self.index, &mut self.holder_counts, &mut self.batches];
+        let own: [&mut dyn State; _] = [
+            &mut self.store,
+            &mut self.groups,
+            &mut self.index,
+            &mut self.holder_counts,
+            &mut self.batches,
+            &mut self.listed,
+        ];
         own.into_iter().chain(self.rules.iter_mut().map(|rule| &mut rule.state as &mut dyn State)).collect()
     }
 
@@ -325,6 +344,7 @@ impl Operator for Retaining {
             + self.index.bytes()
             + self.batches.0.bytes()
             + self.batches.1.bytes()
+            + self.listed.iter().map(|rows| size_of_val(rows) + 4 * rows.capacity()).sum::<usize>()
     }
 
     fn drop_partition(&mut self, partition: &[u8]) {
