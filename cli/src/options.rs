@@ -96,7 +96,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "N", help_heading = "Resources")]
     pub threads: Option<NonZeroUsize>,
 
-    /// The most events that a round takes from one input; results do not depend on it [default: 4096]
+    /// The most events that a round takes from one input; results do not depend on it [default: 8192, or more for many filters]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24), help_heading = "Resources")]
     pub batch_size: Option<u32>,
 

@@ -92,7 +92,7 @@ def test_reads_long_batches_a_few_rows_at_a_time(tmp_path: Path) -> None:
     with pa.ipc.new_file(tmp_path / "in.arrow", table.schema) as writer:
         writer.write_table(table, max_chunksize=20_003)
     model = "create schema A(n int, v double, s string, large string, ts timestamp); @name('out') select * from A"
-    for size in (4096, 4099):
+    for size in (4096, 8195):
         run(tmp_path, model, "--input=A=in.arrow", "--output=out=out.arrow", f"--batch-size={size}")
         assert pa.ipc.open_file(tmp_path / "out.arrow").read_all().cast(table.schema) == table
 

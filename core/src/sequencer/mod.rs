@@ -14,7 +14,7 @@ use crate::runtime::{Arrival, Horizon, Reject, Round, Rounds};
 use crate::{Batch, Limits, Result, bail};
 
 /// The columns of this many rows, and what operators make of them, fit a core's own cache.
-pub const DEFAULT_BATCH_SIZE: usize = 4096;
+pub const DEFAULT_BATCH_SIZE: usize = 8192;
 
 /// The longest that a paced run sleeps before it looks at timers and signals again.
 const NAP: Duration = Duration::from_millis(50);

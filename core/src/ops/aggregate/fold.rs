@@ -150,7 +150,14 @@ fn counted_rows(call: &Call, batch: &Batch) -> Option<Bits> {
     let chosen =
         call.filter.map(|column| Bits::from_fn(batch.len(), |row| batch.columns[column].value(row).word() != 0));
     let ever = (call.coverage != Coverage::Present).then(|| batch.rows_where(|change| change.op.adds()));
-    Column::joint_validity(args, batch.len()).into_iter().chain(chosen).chain(ever).reduce(|all, next| all.and(&next))
+    let counted = Column::joint_validity(args, batch.len())
+        .into_iter()
+        .chain(chosen)
+        .chain(ever)
+        .reduce(|all, next| all.and(&next))?;
+    // A marker is neither added nor removed, so its nulls need not slow the other rows.
+    Some(counted.or(&batch.rows_where(|change| !change.op.adds() && !change.op.removes())))
+        .filter(|counted| !counted.all())
 }
 
 #[cold]

@@ -1,4 +1,4 @@
-use millrace_kernels::{NONE, compact};
+use millrace_kernels::compact;
 use serde::{Deserialize, Serialize};
 
 use super::fold::Run;
@@ -95,11 +95,11 @@ impl Grouping {
     }
 
     fn sweep(&mut self) {
-        let Groups { sizes, open, closed } = &self.groups;
+        let Groups { sizes, open, closed, is_closed } = &self.groups;
         if self.resets_when_empty {
-            self.slots.sweep(|slot| sizes[slot as usize] == 0 && closed.chain_of(slot) == NONE);
+            self.slots.sweep(|slot| sizes[slot as usize] == 0 && is_closed.get(slot as usize) != Some(&true));
         }
-        self.partitions.sweep(|partition| open.len(partition) + closed.len(partition) == 0);
+        self.partitions.sweep(|partition| open[partition as usize].is_empty() && closed[partition as usize].is_empty());
     }
 
     /// The input's columns and the steps of the rows that the program reads.
@@ -128,8 +128,13 @@ impl Grouping {
         self.sweep();
         let (slots, report) = (self.slots.slots(&self.key.of(&batch)), self.spec.report);
         grow(&mut self.groups.sizes, self.slots.slot_count(), 0);
-        let partitions =
-            if report == Report::Batches { self.partitions.slots(&self.partition_key.of(&batch)) } else { Vec::new() };
+        let mut partitions = Vec::new();
+        if report == Report::Batches {
+            partitions = self.partitions.slots(&self.partition_key.of(&batch));
+            grow(&mut self.groups.is_closed, self.slots.slot_count(), false);
+            grow(&mut self.groups.open, self.partitions.slot_count(), Vec::new());
+            grow(&mut self.groups.closed, self.partitions.slot_count(), Vec::new());
+        }
         let serials = self.identity.as_ref().map_or(Vec::new(), |identity| self.serials.of(identity, &batch));
         let times = self.spec.removal.span().map_or_else(Default::default, |_| batch.steps.times.listed());
         let turnover = self.spec.removal.span().map(|span| self.sliding.turn(span, &batch, &times, slots.clone(), now));
@@ -207,12 +212,11 @@ impl Operator for Grouping {
     }
 
     fn state_bytes(&self) -> usize {
-        let groups = size_of_val(&*self.groups.sizes) + self.groups.open.bytes() + self.groups.closed.bytes();
         let tables = self.slots.bytes()
             + self.partitions.bytes()
             + self.serials.rows.bytes()
             + size_of_val(&*self.serials.of_slot);
-        groups
+        self.groups.bytes()
             + tables
             + self.keys.bytes()
             + self.sliding.bytes()
@@ -220,11 +224,14 @@ impl Operator for Grouping {
     }
 
     fn drop_partition(&mut self, partition: &[u8]) {
+        for own in self.partitions.slots_in_partition(partition) {
+            self.groups.open[own as usize].clear();
+            self.groups.closed[own as usize].clear();
+        }
         let mut instructions = Vec::new();
         for slot in self.slots.slots_in_partition(partition) {
             self.groups.sizes[slot as usize] = 0;
-            self.groups.open.remove(slot);
-            self.groups.closed.remove(slot);
+            self.groups.is_closed.get_mut(slot as usize).map(std::mem::take);
             instructions.push(Instruction { action: Action::Reset, slot, row: 0 });
         }
         self.serials

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Report;
-use crate::state::{Chains, grow};
+use crate::state::grow;
 use crate::{Batch, Change, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +30,18 @@ pub struct Instruction {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Groups {
     pub sizes: Vec<i64>,
-    /// For [`Report::Batches`]: the groups of each partition's open batch, and of the one before.
-    pub open: Chains,
-    pub closed: Chains,
+    /// For [`Report::Batches`]: by partition, the groups of its open batch, and of the one before.
+    pub open: Vec<Vec<u32>>,
+    pub closed: Vec<Vec<u32>>,
+    /// By slot, whether it is among the `closed`.
+    pub is_closed: Vec<bool>,
+}
+
+impl Groups {
+    pub fn bytes(&self) -> usize {
+        let lists = self.open.iter().chain(&self.closed).map(|slots| size_of_val(slots) + size_of_val(&**slots));
+        size_of_val(&*self.sizes) + self.is_closed.len() + lists.sum::<usize>()
+    }
 }
 
 /// The work for one batch, and the output that it leads to.
@@ -119,8 +128,7 @@ impl Compiler<'_> {
         }
         first_rows.truncate(count);
         for &row in &*first_rows {
-            self.groups.closed.remove(self.slots[row as usize]);
-            self.groups.open.push(partitions[row as usize], self.slots[row as usize]);
+            self.groups.open[partitions[row as usize] as usize].push(self.slots[row as usize]);
         }
         self.program.only_adds = true;
     }
@@ -324,8 +332,7 @@ impl Compiler<'_> {
                 }
                 _ => {
                     if self.groups.sizes[slot as usize] == 0 {
-                        self.groups.closed.remove(slot);
-                        self.groups.open.push(partition, slot);
+                        self.groups.open[partition as usize].push(slot);
                         self.program.first_rows.push(row as u32);
                     }
                     self.apply(row, Action::Add);
@@ -334,19 +341,28 @@ impl Compiler<'_> {
         }
     }
 
+    #[inline(always)]
     fn read_stored(&mut self, slot: u32, row: usize) {
-        self.read(slot, row, Op::Insert.into());
+        self.push(Action::Read, slot, row);
+        self.program.rows.push(row as u32);
         self.program.slots.push(slot);
     }
 
     fn end_batch(&mut self, partition: u32, row: usize) {
-        let emptied: Vec<u32> = std::iter::from_fn(|| self.groups.closed.pop(partition)).collect();
-        while let Some(slot) = self.groups.open.pop(partition) {
-            self.read_stored(slot, row);
-            self.push(Action::Reset, slot, row);
-            self.groups.sizes[slot as usize] = 0;
-            self.groups.closed.push(partition, slot);
-        }
-        emptied.into_iter().for_each(|slot| self.read_stored(slot, row));
+        let (Groups { sizes, open, closed, is_closed }, program) = (&mut *self.groups, &mut *self.program);
+        let (open, closed) = (&mut open[partition as usize], &mut closed[partition as usize]);
+        closed.iter().for_each(|&slot| is_closed[slot as usize] = false);
+        closed.retain(|&slot| sizes[slot as usize] == 0);
+        open.iter().for_each(|&slot| (sizes[slot as usize], is_closed[slot as usize]) = (0, true));
+
+        let instruction = |action: Action, slot: u32| Instruction { action, slot, row: row as u32 };
+        program.instructions.extend(
+            open.iter().flat_map(|&slot| [Action::Read, Action::Reset].map(|action| instruction(action, slot))),
+        );
+        program.instructions.extend(closed.iter().map(|&slot| instruction(Action::Read, slot)));
+        program.slots.extend(open.iter().chain(&*closed));
+        program.rows.resize(program.slots.len(), row as u32);
+        std::mem::swap(open, closed);
+        open.clear();
     }
 }
