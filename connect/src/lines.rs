@@ -1,5 +1,6 @@
 //! A text file or standard input, in blocks of whole lines.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
@@ -112,6 +113,7 @@ pub struct Block {
     pub first_line: i64,
     /// The overlong lines that were left out of it.
     pub bad: Vec<BadRecord>,
+    is_last: bool,
 }
 
 pub struct Lines {
@@ -122,8 +124,8 @@ pub struct Lines {
     /// The number of the first line in `buffer`.
     pub line: i64,
     pub has_ended: bool,
-    /// Those of the blocks that were put back.
-    pub bad: Vec<BadRecord>,
+    /// The blocks that were put back, and the start of the line after them.
+    returned: (VecDeque<Block>, Vec<u8>),
     record_limit: usize,
     /// Whether the rest of an overlong line is still to be thrown away.
     is_skipping: bool,
@@ -149,7 +151,7 @@ impl Lines {
             whole: 0,
             line: 1,
             has_ended: false,
-            bad: Vec::new(),
+            returned: Default::default(),
             record_limit,
             is_skipping: false,
             ends_in_return: None,
@@ -181,25 +183,44 @@ impl Lines {
     /// Consumes all of [`text`](Self::text).
     pub fn take(&mut self, bad: Vec<BadRecord>) -> Block {
         let rest = self.buffer.split_off(std::mem::take(&mut self.whole));
-        let block = Block { text: std::mem::replace(&mut self.buffer, rest), first_line: self.line, bad };
+        let block = Block {
+            text: std::mem::replace(&mut self.buffer, rest),
+            first_line: self.line,
+            bad,
+            is_last: self.has_ended,
+        };
         self.line += memchr::memchr_iter(b'\n', &block.text).count() as i64;
         block
     }
 
-    /// Undoes the taking of the last `blocks`.
-    pub fn put_back(&mut self, blocks: Vec<Block>) {
-        self.line = blocks.first().map_or(self.line, |first| first.first_line);
-        let rest = std::mem::take(&mut self.buffer);
-        for mut block in blocks {
-            self.buffer.append(&mut block.text);
-            self.bad.append(&mut block.bad);
-        }
-        self.whole += self.buffer.len();
-        self.buffer.extend(rest);
+    /// Undoes the taking of the last `blocks`. They come again one by one, as they would have in the first place.
+    pub fn put_back(&mut self, blocks: VecDeque<Block>) {
+        self.line = blocks.front().map_or(self.line, |first| first.first_line);
+        (self.returned, self.has_ended) = ((blocks, std::mem::take(&mut self.buffer)), false);
+    }
+
+    pub fn has_returned_blocks(&self) -> bool {
+        !self.returned.0.is_empty()
     }
 
     /// Adds at least one line to [`text`](Self::text), or an overlong line to `bad`, unless it is pending or has ended.
     pub fn fill(&mut self, bad: &mut Vec<BadRecord>) -> Result<Filled> {
+        let (before, filled) = (self.whole, self.fill_once(bad)?);
+        // A record that spans blocks is scanned again after each fill, so the fills grow with it.
+        while self.is_file() && self.whole < 2 * before && self.fill_once(bad)? == Filled::Lines {}
+        Ok(filled)
+    }
+
+    fn fill_once(&mut self, bad: &mut Vec<BadRecord>) -> Result<Filled> {
+        if let Some(mut block) = self.returned.0.pop_front() {
+            self.buffer.append(&mut block.text);
+            bad.append(&mut block.bad);
+            (self.whole, self.has_ended) = (self.buffer.len(), block.is_last);
+            if !self.has_returned_blocks() {
+                self.buffer.append(&mut self.returned.1);
+            }
+            return Ok(Filled::Lines);
+        }
         let before = self.whole;
         while self.whole == before && !self.has_ended {
             let start = self.buffer.len();
@@ -230,9 +251,8 @@ impl Lines {
     fn read_block(&mut self) -> Result<bool> {
         let start = self.buffer.len();
         match &mut self.supply {
-            // A record that spans blocks is scanned again with each, so they grow with it.
             Supply::File(file) => {
-                self.buffer.resize(start + BLOCK.max(self.whole), 0);
+                self.buffer.resize(start + BLOCK, 0);
                 let count = read_fully(file, &mut self.buffer[start..]);
                 self.buffer.truncate(start + *count.as_ref().unwrap_or(&0));
                 self.has_ended = count? == 0;

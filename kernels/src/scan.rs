@@ -94,13 +94,35 @@ pub fn fields(text: &[u8], separator: u8) -> Fields {
     }
 }
 
+/// A text that is looked for often. If it is short, that takes one comparison.
+pub struct Needle {
+    head: u128,
+    mask: u128,
+    whole: Box<[u8]>,
+}
+
+impl Needle {
+    pub fn new(whole: &[u8]) -> Self {
+        Self {
+            head: wide_at(whole, 0),
+            mask: !u128::MAX.unbounded_shl(8 * whole.len().min(16) as u32),
+            whole: whole.into(),
+        }
+    }
+
+    /// Where it ends, if it is at `at`. It may end in zeros past the end of `text`.
+    #[inline(always)]
+    pub fn end_from(&self, text: &[u8], at: usize) -> Option<usize> {
+        let has_head = wide_at(text, at) & self.mask == self.head;
+        let is_there = if self.whole.len() <= 16 { has_head } else { has_head && text[at..].starts_with(&self.whole) };
+        is_there.then_some(at + self.whole.len())
+    }
+}
+
 /// The rows of a column of strings that are `wanted`. String `n` is `data[offsets[n]..offsets[n + 1]]`.
 pub fn equal_strings(offsets: &[i64], data: &[u8], wanted: &[u8]) -> Bits {
-    let head = wide_at(wanted, 0);
-    let mask = u128::MAX.unbounded_shr(128 - 8 * wanted.len().min(16) as u32);
+    let wanted = Needle::new(wanted);
     Bits::from_fn(offsets.len() - 1, |row| {
-        let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
-        let is_alike = (end - start == wanted.len()) & (wide_at(data, start) & mask == head);
-        if wanted.len() > 16 { is_alike && data[start..end] == *wanted } else { is_alike }
+        wanted.end_from(data, offsets[row] as usize).unwrap_or(usize::MAX) == offsets[row + 1] as usize
     })
 }

@@ -73,7 +73,7 @@ impl ProductSum {
 
     /// `count * self - a * b`, which cancels badly in doubles.
     pub fn spread(&self, count: f64, [a, b]: [&ExactSum; 2]) -> f64 {
-        /// Pairs of doubles hold 106 bits, so a result this large beside its terms has all of its own right.
+        /// Pairs of doubles hold 106 bits, so a result this large beside its terms is within one unit of its last place.
         const LEAST_SHARE: f64 = 1.0 / (1_u64 << 40) as f64;
         if let [Some(rounded), Some(errors), Some(a), Some(b)] = [&self.rounded, &self.errors, a, b].map(ExactSum::pair)
         {

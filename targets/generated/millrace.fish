@@ -48,7 +48,7 @@ complete -c millrace -n "__fish_millrace_using_subcommand run" -l drain -d 'How 
 complete -c millrace -n "__fish_millrace_using_subcommand run" -l time -d 'The field that holds event time (a timestamp, or epoch milliseconds), or `arrival`' -r
 complete -c millrace -n "__fish_millrace_using_subcommand run" -l lateness -d 'How late an event may be and still be put in order; `all` sorts a whole file [default: 1 min]' -r
 complete -c millrace -n "__fish_millrace_using_subcommand run" -l threads -d '[default: one for each core]' -r
-complete -c millrace -n "__fish_millrace_using_subcommand run" -l batch-size -d 'The most events that a round takes from one input; results do not depend on it [default: 4096]' -r
+complete -c millrace -n "__fish_millrace_using_subcommand run" -l batch-size -d 'The most events that a round takes from one input; results do not depend on it [default: 8192, or more for many filters]' -r
 complete -c millrace -n "__fish_millrace_using_subcommand run" -l memory -d 'Stop if state grows past this, such as 512MiB [default: half of the memory]' -r
 complete -c millrace -n "__fish_millrace_using_subcommand run" -l state -r -F
 complete -c millrace -n "__fish_millrace_using_subcommand run" -l raw-csv -d 'Leave text in CSV output as it is, even if a spreadsheet would run it as a formula'

@@ -97,6 +97,9 @@ def test_reads_long_batches_a_few_rows_at_a_time(tmp_path: Path) -> None:
         assert pa.ipc.open_file(tmp_path / "out.arrow").read_all().cast(table.schema) == table
 
     whole = (tmp_path / "in.arrow").read_bytes()
+    validity = table["v"].chunk(0).buffers()[0].to_pybytes()[:64]
+    (tmp_path / "in.arrow").write_bytes(whole.replace(validity, bytes(64), 1))
+    assert "null_count" in run(tmp_path, model, "--input=A=in.arrow", status=1).stderr
     (tmp_path / "in.arrow").write_bytes(whole.replace("éééé".encode(), b"\xff" * 8, 1))
     assert "in.arrow: the file is damaged" in run(tmp_path, model, "--input=A=in.arrow", status=1).stderr
 
@@ -123,9 +126,10 @@ QUERIES = [
         "select id, k, v * n from a where (v > 0.3 or n is null) and k like 'key 1%'",
     ),
     (
-        "select k, count(distinct n) as c, sum(n) as s, median(v) as m, stddev(v) as d"
+        "select k, count(distinct n) as c, sum(n) as s, median(v) as m, stddev(v) as d, correl(v, n) as r"
         " from A#time_batch(1 sec, 0L) group by k having count(*) > 0",
-        "select k, count(distinct n), sum(n), median(v), stddev_samp(v) from a group by k, ts // 1000",
+        "select k, count(distinct n), sum(n), median(v), stddev_samp(v),"
+        " nullif(corr(v, n), 'NaN') from a group by k, ts // 1000",
     ),
     (
         "select id, avg(v) as mean, max(n) as top from A#time(500 msec) group by k",

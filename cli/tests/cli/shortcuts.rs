@@ -148,4 +148,6 @@ fn a_cell_of_several_lines_may_cross_the_blocks_that_threads_read() {
     let [one, three] = [1, 3].map(|threads| read(&desk, "a.csv", &format!("--threads {threads}")));
     assert_eq!((one.0.lines().count(), one.1.len()), (120_000, 2));
     assert!(one == three);
+    let [one, three] = [1, 3].map(|threads| read(&desk, "a.csv", &format!("--threads {threads} --limit record=16")));
+    assert!(one.1.len() > 10_000 && one == three);
 }

@@ -34,7 +34,7 @@ pub struct StoredColumn {
     buffers: Vec<Range<u64>>,
 }
 
-/// `None` if the batch is compressed, or has a column that is neither of a fixed width nor text.
+/// `None` if the batch is compressed or plainly damaged, or has a column that is neither of a fixed width nor text.
 pub fn columns(
     file: &Arc<File>,
     schema: &Schema,
@@ -54,7 +54,10 @@ pub fn columns(
         };
         let node = nodes.next().filter(|node| node.length() == batch.length())?;
         let (buffers, data_type) = ((0..count).map(place).collect::<Option<_>>()?, field.data_type().clone());
-        Some(Arc::new(StoredColumn { file: file.clone(), data_type, has_nulls: node.null_count() > 0, buffers }))
+        let column = StoredColumn { file: file.clone(), data_type, has_nulls: node.null_count() != 0, buffers };
+        let valid = column.validity(0, node.length().try_into().ok()?).ok()?;
+        let nulls = valid.map_or(0, |valid| valid.len() - valid.count());
+        (nulls as i64 == node.null_count()).then(|| Arc::new(column))
     };
     batch.compression().is_none().then(|| schema.fields().iter().map(column).collect())?
 }
@@ -94,16 +97,17 @@ impl StoredColumn {
         Ok(Column::Strings { offsets: offsets.into(), data, valid: None })
     }
 
+    fn validity(&self, start: usize, rows: usize) -> Result<Option<Bits>> {
+        if !self.has_nulls {
+            return Ok(None);
+        }
+        let bytes = self.bytes(0, start as u64 / 8, (start % 8 + rows).div_ceil(8) as u64)?;
+        Ok(Some(Bits::from_words(bytes.bit_chunks(start % 8, rows).iter_padded().collect(), rows)))
+    }
+
     /// As [`natural_column`] gives it.
     pub fn read(&self, start: usize, rows: usize, failures: &mut Failures) -> Result<Column> {
-        let mut valid = None;
-        if self.has_nulls {
-            let (skipped, len) = (start % 8, start % 8 + rows);
-            let bytes = self.bytes(0, start as u64 / 8, len.div_ceil(8) as u64)?;
-            let words = bytes.bit_chunks(skipped, rows).iter_padded().collect();
-            valid = Some(Bits::from_words(words, rows));
-        }
-        let mut misfits = Vec::new();
+        let (valid, mut misfits) = (self.validity(start, rows)?, Vec::new());
         let column = match &self.data_type {
             DataType::Utf8 | DataType::LargeUtf8 => self.strings(start as u64, rows)?,
             other => natural_column(&self.array(other.clone(), start as u64, rows)?, &mut misfits)?,

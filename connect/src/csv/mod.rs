@@ -124,7 +124,10 @@ impl CsvSource {
 
     /// The next block's records, if it can be decoded without those before it.
     fn decoded_ahead(&mut self) -> Result<Option<Records>> {
-        let is_apart = !self.has_records && !self.follows_update_block && self.lines.text().is_empty();
+        let is_apart = !self.has_records
+            && !self.follows_update_block
+            && self.lines.text().is_empty()
+            && !self.lines.has_returned_blocks();
         let Some(layout) = self.layout.as_ref().filter(|_| is_apart && self.lines.is_file()) else { return Ok(None) };
         if self.ahead.is_none() {
             let (layout, reading) = (layout.clone(), self.reading.clone());
@@ -136,9 +139,7 @@ impl CsvSource {
                 (consumed == block.text.len() && !follows_update_block).then_some(records)
             });
         }
-        let records = self.ahead.as_mut().map_or(Ok(None), |ahead| ahead.next(&mut self.lines))?;
-        self.has_records = !self.lines.text().is_empty();
-        Ok(records)
+        self.ahead.as_mut().map_or(Ok(None), |ahead| ahead.next(&mut self.lines))
     }
 
     /// If the text `is_last`, an open quote is a stray one.
@@ -147,7 +148,6 @@ impl CsvSource {
         let bounds = Bounds { first_line: self.lines.line, is_last, record_limit: self.reading.limits.record };
         let (mut records, consumed, lines) =
             decode(self.lines.text(), bounds, layout, &self.reading, &mut self.follows_update_block);
-        records.bad.append(&mut self.lines.bad);
         records.bad.append(&mut self.bad);
         records.notes.add("rows skipped above a header", std::mem::take(&mut layout.titles));
         self.lines.consume_lines(consumed, lines);

@@ -183,7 +183,12 @@ pub fn split(text: &[u8], ends: Vec<u32>, syntax: Syntax, bounds: Bounds, width:
             let unescaped = table.unescaped.len();
             table.cells.truncate(first_cell);
             let problem = match table.split_slowly(start, syntax) {
-                Ok(end) if end == next || width.is_none_or(|width| table.cells.len() - first_cell == width) => {
+                // A quote that closes past the limit is a stray one, whether or not the text goes that far.
+                Ok(end)
+                    if end == next
+                        || end - start <= bounds.record_limit + 1
+                            && width.is_none_or(|width| table.cells.len() - first_cell == width) =>
+                {
                     (lines, next) = (memchr::memchr_iter(b'\n', &text[start..end]).count() as i64, end);
                     None
                 }

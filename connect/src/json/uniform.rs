@@ -4,7 +4,7 @@ use millrace_core::io::Records;
 use millrace_core::text::Spelling;
 use millrace_core::{Column, Fault, Type, Value};
 use millrace_kernels::digits::{end_of_digits, end_of_plain_string};
-use millrace_kernels::{Bits, scan};
+use millrace_kernels::{Bits, scan::Needle};
 
 use super::decode::{Fields, Members, value};
 use crate::cells::{Cells, Span, read_column};
@@ -12,28 +12,6 @@ use crate::names::{OP, parse_op};
 
 /// A line that fits none of so many is parsed.
 const MOST_TEMPLATES: usize = 8;
-
-/// What stands before a value, or after the last.
-struct Literal {
-    head: u128,
-    mask: u128,
-    whole: Vec<u8>,
-}
-
-impl Literal {
-    fn new(whole: &[u8]) -> Self {
-        let mask = u128::MAX.unbounded_shr(128 - 8 * whole.len().min(16) as u32);
-        Self { head: scan::wide_at(whole, 0), mask, whole: whole.into() }
-    }
-
-    /// Where it ends, if it is at `at`.
-    #[inline(always)]
-    fn skip(&self, text: &[u8], at: usize) -> Option<usize> {
-        let is_there = scan::wide_at(text, at) & self.mask == self.head
-            && (self.whole.len() <= 16 || text[at..].starts_with(&self.whole));
-        is_there.then_some(at + self.whole.len())
-    }
-}
 
 /// Where the value at `at` ends, unless it is invalid, or has escapes or parts.
 #[inline(always)]
@@ -60,8 +38,8 @@ fn end_of_value(text: &[u8], at: usize) -> Option<usize> {
 
 struct Template {
     /// For each member: what comes before its value, and the value's place in a row.
-    members: Vec<(Literal, usize)>,
-    end: Literal,
+    members: Vec<(Needle, usize)>,
+    end: Needle,
 }
 
 impl Template {
@@ -69,11 +47,11 @@ impl Template {
     #[inline(always)]
     fn fit(&self, text: &[u8], mut at: usize, row: &mut [[u32; 2]]) -> Option<usize> {
         for (before, place) in &self.members {
-            let start = before.skip(text, at)?;
+            let start = before.end_from(text, at)?;
             at = end_of_value(text, start)?;
             row[*place] = [start as u32, at as u32];
         }
-        self.end.skip(text, at)
+        self.end.end_from(text, at)
     }
 }
 
@@ -119,7 +97,7 @@ impl<'a> Uniform<'a> {
             if end_of_value(line, start) != Some(start + json.len()) {
                 return false;
             }
-            members.push((Literal::new(&line[at..start]), place));
+            members.push((Needle::new(&line[at..start]), place));
             at = start + json.len();
         }
         let mut places: Vec<usize> = members.iter().map(|(_, place)| *place).filter(|&place| place != other).collect();
@@ -128,7 +106,7 @@ impl<'a> Uniform<'a> {
             return false;
         }
         self.has_op |= places.contains(&op);
-        self.templates.push(Template { members, end: Literal::new(&line[at..]) });
+        self.templates.push(Template { members, end: Needle::new(&line[at..]) });
         true
     }
 

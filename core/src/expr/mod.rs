@@ -383,6 +383,15 @@ impl Expr {
         if self.operation == Operation::And { self.args } else { vec![self] }
     }
 
+    /// What must all be true for this to be, where null is as good as false.
+    pub fn requirements(&self) -> Vec<&Expr> {
+        match (&self.operation, &self.args[..]) {
+            (Operation::Coalesce, [inner, otherwise]) if *otherwise == false.into() => inner.requirements(),
+            (Operation::And, terms) => terms.iter().flat_map(Self::requirements).collect(),
+            _ => vec![self],
+        }
+    }
+
     pub fn uses_globals(&self) -> bool {
         self.any(&mut |part| {
             matches!(part.operation, Operation::Read(Variable::Global(_)) | Operation::Assign(Variable::Global(_)))

@@ -52,17 +52,9 @@ impl<'a> Test<'a> {
     }
 }
 
-fn conjuncts(condition: &Expr) -> Vec<&Expr> {
-    match (&condition.operation, &condition.args[..]) {
-        (Operation::Coalesce, [inner, otherwise]) if *otherwise == false.into() => conjuncts(inner),
-        (Operation::And, args) => args.iter().flat_map(conjuncts).collect(),
-        _ => vec![condition],
-    }
-}
-
 /// The conjuncts that can be indexed, and whether they are all. None may hide the failure of one before it.
 fn tests(condition: &Expr) -> (Vec<Test<'_>>, bool) {
-    let conjuncts = conjuncts(condition);
+    let conjuncts = condition.requirements();
     let tests: Vec<Test> = conjuncts.iter().copied().take_while(|part| !part.can_fail()).filter_map(Test::of).collect();
     let is_whole = tests.len() == conjuncts.len();
     (tests, is_whole)

@@ -293,7 +293,7 @@ impl Scope<'_> {
 
         let position =
             plain.pop_if(|_| matches!(spelled, "first" | "last" | "nth") && node.args.len() - filters.len() == 2);
-        let takes_filter = !matches!(name, "minby" | "maxby" | "window" | "weighted_avg");
+        let takes_filter = !matches!(name, "minby" | "maxby" | "window" | "weighted_avg" | "correl");
         filters.extend(if takes_filter && plain.len() == 2 { plain.pop() } else { None });
         let args = match (name, &plain[..]) {
             ("count", [event])

@@ -1,4 +1,4 @@
-//! Counts, sums and deviations. All are exact, so a row that has left leaves no trace.
+//! Counts, sums and deviations. Their sums are exact, so a row that has left leaves no trace.
 
 use millrace_kernels::{ExactSum, ProductSum};
 use serde::{Deserialize, Serialize};

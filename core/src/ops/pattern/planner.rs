@@ -110,15 +110,6 @@ fn is_strict(expr: &Expr) -> bool {
     })
 }
 
-/// A conjunct that is null is as good as false.
-fn conjuncts(condition: Expr) -> Vec<Expr> {
-    match (&condition.operation, &condition.args[..]) {
-        (Operation::Coalesce, [inner, otherwise]) if *otherwise == false.into() => conjuncts(inner.clone()),
-        (Operation::And, _) => condition.args.into_iter().flat_map(conjuncts).collect(),
-        _ => vec![condition],
-    }
-}
-
 impl Planner {
     /// `current` is the tag of the event under test.
     fn read(&self, part: &Expr, current: usize) -> Option<Read> {
@@ -213,7 +204,7 @@ impl Planner {
         let all = Pattern::fields(&self.program.tags).with(self.program.tags[*tag].schema.iter().cloned());
         Shape { schema: all.clone(), changes: Changes::InsertOnly }.check_expr(condition)?;
         let (mut filters, mut comparisons, mut rest) = (Vec::new(), Vec::new(), Vec::new());
-        let conjuncts = conjuncts(condition.clone().condition()?);
+        let conjuncts = condition.clone().condition()?.requirements().into_iter().cloned().collect::<Vec<_>>();
         let conditions = u8::try_from(conjuncts.iter().filter(|conjunct| conjunct.as_literal().is_none()).count())
             .unwrap_or(u8::MAX);
         // What can fail stays behind the conditions on earlier events that may be its guard.
