@@ -27,14 +27,14 @@ pub const ELSEWHERE: [u32; 2] = [1, 0];
 pub trait Cells<'a> {
     fn rows(&self) -> usize;
 
-    /// What a number would be read from.
-    fn number(&self, row: usize) -> Span<'a>;
+    /// The cell as it is written, but for a CSV cell's quotes.
+    fn span(&self, row: usize) -> Span<'a>;
 
     /// The same for all rows, as parts of one text, or else [`ELSEWHERE`].
-    fn numbers(&self) -> (&'a [u8], Vec<[u32; 2]>);
+    fn spans(&self) -> (&'a [u8], Vec<[u32; 2]>);
 
-    /// The text, if it stands for itself and is valid.
-    fn text(&self, row: usize) -> Option<Span<'a>>;
+    /// The text in such a span, if it stands for itself and is valid.
+    fn text(&self, span: Span<'a>) -> Option<Span<'a>>;
 
     fn slowly(&self, row: usize, ty: &Type) -> Result<Value<'a>, Fault>;
 }
@@ -76,7 +76,7 @@ impl Gaps {
         read: fn(&[u8], &[[u32; 2]]) -> Numbers,
         parse: impl Fn(&[u8]) -> Option<i64>,
     ) -> Column {
-        let (text, spans) = cells.numbers();
+        let (text, spans) = cells.spans();
         let Numbers { mut words, mut unread } = read(text, &spans);
         let fits = |word: &i64| *ty != Type::Int || i32::try_from(*word).is_ok();
         if *ty == Type::Int && scan::has_any(&words, |word| i32::try_from(word).is_err()) {
@@ -84,16 +84,17 @@ impl Gaps {
         }
         for row in unread.into_iter().map(|row| row as usize) {
             words[row] =
-                parse(cells.number(row).bytes()).filter(fits).unwrap_or_else(|| self.read(cells, row, ty).word());
+                parse(cells.span(row).bytes()).filter(fits).unwrap_or_else(|| self.read(cells, row, ty).word());
         }
         Column::from_words(words)
     }
 
     fn strings<'a>(&mut self, cells: &impl Cells<'a>, ty: &Type) -> Column {
         let (mut offsets, mut data) = (vec![0; cells.rows() + 1], Vec::with_capacity(16 * (cells.rows() + 1)));
-        let is_text = *ty == Type::Text;
-        for (row, offset) in offsets[1..].iter_mut().enumerate() {
-            match cells.text(row).filter(|_| is_text) {
+        let (is_text, (text, spans)) = (*ty == Type::Text, cells.spans());
+        for (row, (offset, [start, end])) in offsets[1..].iter_mut().zip(spans).enumerate() {
+            let span = (is_text && start < end).then_some(Span { text, start: start as usize, end: end as usize });
+            match span.and_then(|span| cells.text(span)) {
                 Some(Span { text, start, end }) => scan::append(text, start, end, &mut data),
                 None => data.extend_from_slice(self.read(cells, row, ty).bytes()),
             }
@@ -111,7 +112,7 @@ fn are_valid<'a>(cells: &impl Cells<'a>, ty: &Type, spelling: &Spelling) -> bool
         Type::Double if !spelling.points_may_group => (16, true),
         _ => return false,
     };
-    let (text, spans) = cells.numbers();
+    let (text, spans) = cells.spans();
     digits::are_numbers(text, &spans, longest, may_have_point)
 }
 
@@ -127,7 +128,8 @@ pub fn read_column<'a>(cells: &impl Cells<'a>, ty: &Type, spelling: &Spelling, i
             gaps.numbers(cells, ty, digits::decimals, |text| Some(parse_double(text)?.to_bits() as i64))
         }
         Type::Timestamp if spelling.date_format.is_none() => gaps.words(cells, ty, |row| {
-            parse_plain_time(cells.text(row).unwrap_or_else(|| cells.number(row)).bytes(), spelling.stamp_unit)
+            let span = cells.span(row);
+            parse_plain_time(cells.text(span).unwrap_or(span).bytes(), spelling.stamp_unit)
         }),
         _ if ty.is_word() => gaps.words(cells, ty, |_| None),
         _ => gaps.strings(cells, ty),

@@ -11,15 +11,17 @@ use millrace_core::data::arrow::natural_column;
 use millrace_core::{Column, Error, Failures, Result};
 use millrace_kernels::{Bits, map, reduce};
 
+/// Adds to `bytes`, as far as their capacity at most, and gives how many it read.
 #[cfg(unix)]
-fn read_at(file: &File, start: u64, bytes: &mut [u8]) -> std::io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, bytes, start)
+fn read_at(file: &File, start: u64, bytes: &mut Vec<u8>) -> std::io::Result<usize> {
+    Ok(rustix::io::retry_on_intr(|| rustix::io::pread(file, rustix::buffer::spare_capacity(bytes), start))?)
 }
 
 #[cfg(not(unix))]
-fn read_at(mut file: &File, start: u64, bytes: &mut [u8]) -> std::io::Result<()> {
-    std::io::Seek::seek(&mut file, std::io::SeekFrom::Start(start))?;
-    std::io::Read::read_exact(&mut file, bytes)
+fn read_at(mut file: &File, start: u64, bytes: &mut Vec<u8>) -> std::io::Result<usize> {
+    use std::io::{Read, Seek, SeekFrom};
+    file.seek(SeekFrom::Start(start))?;
+    file.take((bytes.capacity() - bytes.len()) as u64).read_to_end(bytes)
 }
 
 fn damaged() -> Error {
@@ -68,11 +70,13 @@ impl StoredColumn {
         if start.checked_add(len).is_none_or(|end| end > whole.end - whole.start) {
             return Err(damaged());
         }
-        let mut bytes = vec![0_u8; len.try_into().map_err(Error::new)?];
-        match read_at(&self.file, whole.start + start, &mut bytes) {
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(damaged()),
-            outcome => Ok(outcome.map(|()| Buffer::from_vec(bytes))?),
+        let mut bytes = Vec::with_capacity(len.try_into().map_err(Error::new)?);
+        while (bytes.len() as u64) < len {
+            if read_at(&self.file, whole.start + start + bytes.len() as u64, &mut bytes)? == 0 {
+                return Err(damaged());
+            }
         }
+        Ok(Buffer::from_vec(bytes))
     }
 
     fn array(&self, data_type: DataType, start: u64, rows: usize) -> Result<arrow_array::ArrayRef> {

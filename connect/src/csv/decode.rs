@@ -19,7 +19,7 @@ pub trait Rows {
     /// Without its quotes, and whether it had them. One that the row lacks is empty.
     fn cell(&self, row: usize, column: usize) -> (Span<'_>, bool);
 
-    /// See [`Cells::numbers`].
+    /// See [`Cells::spans`].
     fn column(&self, column: usize) -> (&[u8], Vec<[u32; 2]>);
 
     fn line(&self, row: usize) -> i64;
@@ -88,18 +88,18 @@ impl<'a, R: Rows> Cells<'a> for OfColumn<'a, R> {
     }
 
     #[inline(always)]
-    fn number(&self, row: usize) -> Span<'a> {
+    fn span(&self, row: usize) -> Span<'a> {
         self.rows.cell(row, self.column).0
     }
 
-    fn numbers(&self) -> (&'a [u8], Vec<[u32; 2]>) {
+    fn spans(&self) -> (&'a [u8], Vec<[u32; 2]>) {
         self.rows.column(self.column)
     }
 
     #[inline(always)]
-    fn text(&self, row: usize) -> Option<Span<'a>> {
+    fn text(&self, span: Span<'a>) -> Option<Span<'a>> {
         let is_plain = |bytes: &[u8]| matches!(bytes, [first, ..] if *first > b'\'') && bytes[bytes.len() - 1] > b' ';
-        Some(self.number(row)).filter(|span| self.is_utf8 && is_plain(span.bytes()))
+        Some(span).filter(|span| self.is_utf8 && is_plain(span.bytes()))
     }
 
     fn slowly(&self, row: usize, ty: &Type) -> Result<Value<'a>, Fault> {

@@ -188,23 +188,22 @@ impl<'a> Cells<'a> for Values<'a> {
     }
 
     #[inline(always)]
-    fn number(&self, row: usize) -> Span<'a> {
+    fn span(&self, row: usize) -> Span<'a> {
         let [start, end] = self.spans[row * self.width + self.place];
         Span { text: self.text, start: start as usize, end: end as usize }
     }
 
-    fn numbers(&self) -> (&'a [u8], Vec<[u32; 2]>) {
+    fn spans(&self) -> (&'a [u8], Vec<[u32; 2]>) {
         (self.text, (0..self.rows).map(|row| self.spans[row * self.width + self.place]).collect())
     }
 
     #[inline(always)]
-    fn text(&self, row: usize) -> Option<Span<'a>> {
-        let Span { text, start, end } = self.number(row);
+    fn text(&self, Span { text, start, end }: Span<'a>) -> Option<Span<'a>> {
         (start < end && text[start] == b'"').then(|| Span { text, start: start + 1, end: end - 1 })
     }
 
     fn slowly(&self, row: usize, ty: &Type) -> Result<Value<'a>, Fault> {
-        match std::str::from_utf8(self.number(row).bytes()).unwrap_or_default() {
+        match std::str::from_utf8(self.span(row).bytes()).unwrap_or_default() {
             "" => Ok(Value::Null),
             json => value(json, ty, self.spelling),
         }

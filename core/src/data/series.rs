@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
 use millrace_kernels::{Bits, Operand, compact, compare, map, reduce};
@@ -16,6 +17,12 @@ pub enum Series {
         values: ScalarBuffer<i64>,
         unit: i64,
     },
+    /// A few `rows` of such a list. A filter's output often needs no times, and they have left the cache.
+    Picked {
+        values: ScalarBuffer<i64>,
+        unit: i64,
+        rows: Arc<[u32]>,
+    },
 }
 
 impl Series {
@@ -29,6 +36,7 @@ impl Series {
         match self {
             Self::Counted { len, .. } => *len,
             Self::Listed { values, .. } => values.len(),
+            Self::Picked { rows, .. } => rows.len(),
         }
     }
 
@@ -43,6 +51,7 @@ impl Series {
         match self {
             Self::Counted { first, step, .. } => first + step * row as i64,
             Self::Listed { values, unit } => values[row] * unit,
+            Self::Picked { values, unit, rows } => values[rows[row] as usize] * unit,
         }
     }
 
@@ -57,6 +66,9 @@ impl Series {
             Self::Counted { first, step, len } => (0..len as i64).map(|row| first + step * row).collect(),
             Self::Listed { ref values, unit: 1 } => Cow::Borrowed(values),
             Self::Listed { ref values, unit } => map::unary(values, move |value| value * unit).into(),
+            Self::Picked { ref values, unit, ref rows } => {
+                map::unary(&compact::gather(values, rows), move |value| value * unit).into()
+            }
         }
     }
 
@@ -71,13 +83,16 @@ impl Series {
         match self {
             Self::Counted { step, .. } => *step >= 0,
             Self::Listed { values, .. } => reduce::is_ascending(values),
+            Self::Picked { .. } => reduce::is_ascending(&self.listed()),
         }
     }
 
     pub fn has_odd(&self) -> bool {
         match self {
             Self::Counted { len, .. } => (0..*len.min(&2)).any(|row| self.get(row) & 1 == 1),
-            Self::Listed { values, unit } => unit & 1 == 1 && reduce::bitwise_or(values) & 1 == 1,
+            Self::Listed { unit, .. } | Self::Picked { unit, .. } => {
+                unit & 1 == 1 && reduce::bitwise_or(&self.listed()) & 1 == 1
+            }
         }
     }
 
@@ -86,7 +101,8 @@ impl Series {
         let Some(last) = self.len().checked_sub(1) else { return Bits::default() };
         let differs = match self {
             Self::Counted { step, .. } => Bits::filled(last, *step != 0),
-            Self::Listed { values, .. } => {
+            _ => {
+                let values = self.listed();
                 let (rows, next) = (Operand::Each(&values[..last]), Operand::Each(&values[1..]));
                 compare::integers(compare::Comparison::NotEqual, rows, next, last)
             }
@@ -102,6 +118,9 @@ impl Series {
             Self::Counted { first, step, .. } => Self::Counted { first: first + step * start as i64, step, len },
             _ if len == 1 => Self::repeated(self.get(start), 1),
             Self::Listed { ref values, unit } => Self::Listed { values: values.slice(start, len), unit },
+            Self::Picked { ref values, unit, ref rows } => {
+                Self::Picked { values: values.clone(), unit, rows: rows[start..start + len].into() }
+            }
         }
     }
 
@@ -111,6 +130,12 @@ impl Series {
             (&Self::Counted { first, step: 0, .. }, _) => Self::repeated(first, rows.len()),
             (&Self::Counted { first, step, .. }, _) => {
                 map::unary(rows, move |row| first + step * i64::from(row)).into()
+            }
+            (Self::Picked { values, unit, rows: picked }, _) => {
+                Self::Listed { values: compact::gather(values, &compact::gather(picked, rows)).into(), unit: *unit }
+            }
+            (Self::Listed { values, unit }, _) if rows.len() < values.len() / 4 => {
+                Self::Picked { values: values.clone(), unit: *unit, rows: rows.into() }
             }
             (Self::Listed { values, unit }, _) => {
                 Self::Listed { values: compact::gather(values, rows).into(), unit: *unit }

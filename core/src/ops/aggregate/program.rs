@@ -1,6 +1,5 @@
 //! Turns a batch into instructions, and keeps count of each group's rows.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -172,24 +171,26 @@ impl Compiler<'_> {
     }
 
     /// Each row that arrives is read, once those that are due by its time have left.
+    #[inline(never)]
     fn slide_rows(&mut self, times: &[i64], dues: &[i64]) {
         let (sizes, mut instructions) = (&mut self.groups.sizes[..], std::mem::take(&mut self.program.instructions));
         let (mut arrived, mut expired) = (0, 0);
         instructions.reserve(self.slots.len());
-        // Which of the two comes next cannot be predicted, so nothing branches on it.
-        for _ in 0..self.slots.len() {
-            let leaves = dues.get(expired).unwrap_or(&i64::MAX) <= times.get(arrived).unwrap_or(&(i64::MAX - 1));
-            let (action, row, change) = select_unpredictable(
-                leaves,
-                (Action::Remove, times.len() + expired, -1),
-                (Action::AddAndRead, arrived, 1),
-            );
-            (arrived, expired) = (arrived + usize::from(!leaves), expired + usize::from(leaves));
-            let instruction = Instruction { action, slot: self.slots[row], row: row as u32 };
-            instructions.push(instruction);
-            sizes[instruction.slot as usize] += change;
-            if sizes[instruction.slot as usize] == 0 && self.resets_when_empty {
-                instructions.push(Instruction { action: Action::Reset, ..instruction });
+        let (arriving, leaving) = self.slots.split_at(times.len());
+        while arrived < times.len() || expired < dues.len() {
+            let now = *times.get(arrived).unwrap_or(&i64::MAX);
+            for (&slot, _) in leaving[expired..].iter().zip(&dues[expired..]).take_while(|(_, due)| **due <= now) {
+                let instruction = Instruction { action: Action::Remove, slot, row: (times.len() + expired) as u32 };
+                instructions.push(instruction);
+                (sizes[slot as usize], expired) = (sizes[slot as usize] - 1, expired + 1);
+                if sizes[slot as usize] == 0 && self.resets_when_empty {
+                    instructions.push(Instruction { action: Action::Reset, ..instruction });
+                }
+            }
+            let due = *dues.get(expired).unwrap_or(&i64::MAX);
+            for (&slot, _) in arriving[arrived..].iter().zip(&times[arrived..]).take_while(|(_, time)| **time < due) {
+                instructions.push(Instruction { action: Action::AddAndRead, slot, row: arrived as u32 });
+                (sizes[slot as usize], arrived) = (sizes[slot as usize] + 1, arrived + 1);
             }
         }
         self.program.instructions = instructions;
@@ -359,7 +360,8 @@ impl Compiler<'_> {
         program.instructions.extend(
             open.iter().flat_map(|&slot| [Action::Read, Action::Reset].map(|action| instruction(action, slot))),
         );
-        program.instructions.extend(closed.iter().map(|&slot| instruction(Action::Read, slot)));
+        // The cells of groups that have emptied are all alike, so one stands for them and stays in the cache.
+        program.instructions.extend(closed.iter().map(|_| instruction(Action::Read, closed[0])));
         program.slots.extend(open.iter().chain(&*closed));
         program.rows.resize(program.slots.len(), row as u32);
         std::mem::swap(open, closed);
