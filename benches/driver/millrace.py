@@ -43,17 +43,6 @@ def workload_in_memory(workload: str, data: Dataset) -> Result:
     return in_memory(data, workload, *workload_arguments(workload, data))
 
 
-def discarding(data: Generated, query: Query, *arguments: Argument) -> Result:
-    """Checked in one process, and timed in another that only counts the rows."""
-    checked = in_memory(data, query, *arguments)
-    if isinstance(checked, Gap):
-        return checked
-    line = parse_line(run(HARNESS, *arguments, "--count=out", limit=data.time_limit).stdout)
-    if line.answer.rows != (rows := data.answer(query).rows):
-        return Gap("wrong", f"expected {rows} rows, counted {line.answer.rows}")
-    return Figure(line.figure, checked.note)
-
-
 def on_files(
     data: Generated, query: Query, *arguments: Argument, result: str = "out", target: str = "arrow", threads: int = 1
 ) -> Result:

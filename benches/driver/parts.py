@@ -171,7 +171,7 @@ def nexmark(settings: Settings) -> list[Comparison]:
     def ours(name: str) -> Result:
         inputs = millrace.inputs(data, "person", "auction", "bid")
         query = NEXMARK / "oracle" / f"{name}.sql"
-        return millrace.discarding(data, query, NEXMARK / f"{name}.epl", millrace.TIMED, *inputs)
+        return millrace.in_memory(data, query, NEXMARK / f"{name}.epl", millrace.TIMED, *inputs)
 
     flink = Column("flink", partial(jvm.flink_nexmark, data=data, pace=settings.pace))
     names = sorted(model.stem for model in NEXMARK.glob("*.epl"))
